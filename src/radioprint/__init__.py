@@ -1,0 +1,1 @@
+"""Tell which physical radio sent a signal."""
