@@ -18,6 +18,7 @@ BLOCK_VALUES = 1 << 18
 _LARGEST_FRAME = 1 << 20
 _FRAMES_JUDGED = 256
 _FFT_PLANS = {64: ("HT", 20), 128: ("HT", 40), 256: ("VHT", 80), 512: ("VHT", 160), 1024: ("HE", 80), 2048: ("HE", 160)}
+_STANDARD = [*((width, plan) for (_, width), plan in PLANS.items()), *GROUPED.items()]
 
 Slices = Callable[[int], Generator[NDArray[Any], None, None]]
 """Yields an array from its start, the given number of frames at a time."""
@@ -69,8 +70,8 @@ def array_capture(
         with closing(slices(max(1, min(_FRAMES_JUDGED, _LARGEST_FRAME // prod(shape[1:]))))) as source:
             return next(source, np.ones(shape[1:])).reshape(-1, shape[-1])
 
-    columns, tones = _layout(name, shape[-1], subcarriers, first_frames)
-    fitting = sorted({width for (_, width), plan in PLANS.items() if np.array_equal(plan, tones)})
+    columns, tones = _layout(name, shape[-1], subcarriers, bandwidth, first_frames)
+    fitting = sorted({width for width, plan in _STANDARD if np.array_equal(plan, tones)})
     if bandwidth is not None and fitting and bandwidth not in fitting:
         raise RadioprintError(
             f"{name}: {len(tones)} subcarriers mean {' or '.join(map(str, fitting))} MHz, not {bandwidth} MHz. "
@@ -106,10 +107,14 @@ def _frequencies(name: str, frequency: ArrayLike, frames: int) -> NDArray[np.flo
 
 
 def _layout(
-    name: str, count: int, subcarriers: ArrayLike | None, first_frames: Callable[[], NDArray[Any]]
+    name: str,
+    count: int,
+    subcarriers: ArrayLike | None,
+    bandwidth: int | None,
+    first_frames: Callable[[], NDArray[Any]],
 ) -> tuple[NDArray[np.int64], Tones]:
     """The columns to keep, and their ascending subcarrier numbers."""
-    numbers = _usual_numbers(count) if subcarriers is None else _given_numbers(name, subcarriers, count)
+    numbers = _usual_numbers(count, bandwidth) if subcarriers is None else _given_numbers(name, subcarriers, count)
     keep = numbers != 0
     if count in _FFT_PLANS and (subcarriers is None or np.array_equal(np.sort(numbers), np.arange(count) - count // 2)):
         with np.errstate(over="ignore", invalid="ignore"):
@@ -127,10 +132,10 @@ def _layout(
     return columns, numbers[columns]
 
 
-def _usual_numbers(count: int) -> Tones:
-    for plan in (*PLANS.values(), GROUPED[20]):
-        if len(plan) == count:
-            return plan
+def _usual_numbers(count: int, bandwidth: int | None) -> Tones:
+    fitting = [(width, plan) for width, plan in _STANDARD if len(plan) == count]
+    if fitting:
+        return min(fitting, key=lambda found: found[0] != bandwidth)[1]
     return mirrored((1, (count + 1) // 2))[-count:]
 
 

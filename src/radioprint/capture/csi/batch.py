@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,10 @@ class Batch:
     position: NDArray[np.int64]
     """(frames,) ascending; orders these frames among those of the block's other batches."""
     chains: NDArray[np.int64] | None = None
-    """(chains,) their numbers, if not 0, 1, ..."""
+    """(chains,) or (frames, chains) their receive chains, if not 0, 1, ..."""
     bandwidth: int | None = None
+    tuned: int | None = None
+    """The bandwidth that the receiver was set to, where frames can be narrower."""
     kind: str | None = None
     sender: NDArray[np.int64] | None = None
     time: NDArray[np.float64] | None = None
@@ -38,7 +40,7 @@ def groups(*columns: NDArray[Any]) -> Iterator[tuple[tuple[int, ...], NDArray[np
     if not len(columns[0]):
         return
     table = np.stack(columns, dtype=np.int64, casting="unsafe")
-    order = np.lexsort(table)
+    order = np.lexsort(table) if (table != table[:, :1]).any() else np.arange(table.shape[1])
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(table[:, order]).any(axis=0))):
         yield tuple(table[:, rows[0]].tolist()), rows
 
@@ -48,6 +50,11 @@ def to_complex(real: NDArray[Any], imaginary: NDArray[Any]) -> NDArray[np.comple
     values = np.empty(real.shape, np.complex64)
     values.real, values.imag = real, imaginary
     return values
+
+
+def from_pairs(pairs: NDArray[Any]) -> NDArray[np.complex64]:
+    """Complex values from (real, imaginary) pairs along the last axis."""
+    return pairs.astype(np.float32, order="C").view(np.complex64)
 
 
 def skip(skipped: Counter[str], reason: str, count: int | np.integer[Any] = 1) -> None:
@@ -63,8 +70,13 @@ def assemble(blocks: Iterable[list[Batch]], skipped: Counter[str]) -> Iterator[F
         live = [_live_chains(batch.csi, skipped) for batch in block]
         kept = [batch.position[chains.any(axis=1)] for batch, chains in zip(block, live, strict=True)]
         order = np.sort(np.concatenate(kept)) if kept else np.empty(0, np.int64)
-        found = [_rows(b, chains, order, done) for b, chains in zip(block, live, strict=True) if chains.any()]
-        yield from sorted(found, key=lambda frames: int(frames.index[0]))
+        layouts: dict[object, list[Frames]] = {}
+        for batch, chains in zip(block, live, strict=True):
+            if chains.any():
+                known = (batch.sender is None, batch.time is None, batch.frequency is None)
+                layout = (batch.kind, batch.bandwidth, batch.subcarriers.tobytes(), known)
+                layouts.setdefault(layout, []).append(_rows(batch, chains, order, done))
+        yield from sorted(map(_merge, layouts.values()), key=lambda frames: int(frames.index[0]))
         done += len(order)
 
 
@@ -89,10 +101,23 @@ def _rows(batch: Batch, live: NDArray[np.bool_], order: NDArray[np.int64], done:
         csi=np.ascontiguousarray(batch.csi).reshape(len(frame), -1) if live.all() else batch.csi[live],
         subcarriers=batch.subcarriers.copy(),
         index=done + np.searchsorted(order, batch.position)[frame],
-        chain=chain if batch.chains is None else batch.chains[chain],
+        chain=chain if batch.chains is None else np.broadcast_to(batch.chains, live.shape)[live],
         bandwidth=batch.bandwidth,
         kind=batch.kind,
         sender=None if batch.sender is None else batch.sender[frame],
         time=None if batch.time is None else batch.time[frame],
         frequency=None if batch.frequency is None else batch.frequency[frame],
     )
+
+
+def _merge(parts: list[Frames]) -> Frames:
+    """Put frames of one layout, which were parsed apart, back in order."""
+    if len(parts) == 1:
+        return parts[0]
+    order = np.argsort(np.concatenate([part.index for part in parts]), kind="stable")
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])[order]
+        for name in ("csi", "index", "chain", "sender", "time", "frequency")
+        if getattr(parts[0], name) is not None
+    }
+    return replace(parts[0], **columns)

@@ -37,6 +37,35 @@ GROUPED: dict[int, Tones] = {
 }
 """The 30 subcarriers of 802.11n's grouped reports, which the Intel 5300 gives."""
 
+SPACING = 312_500.0
+"""Hz between subcarriers, in every format before HE."""
+
+_PILOTS: dict[int, tuple[int, ...]] = {
+    20: (7, 21),
+    40: (11, 25, 53),
+    80: (11, 39, 75, 103),
+    160: (25, 53, 89, 117, 139, 167, 203, 231),
+}
+_HE_PILOTS: dict[int, tuple[int, ...]] = {
+    20: (22, 48, 90, 116),
+    40: (10, 36, 78, 104, 144, 170, 212, 238),
+    80: (24, 92, 158, 226, 266, 334, 400, 468),
+}
+_HE_PILOTS[160] = tuple(512 + side * pilot for side in (-1, 1) for pilot in _HE_PILOTS[80])
+
+
+def pilot_columns(kind: str, bandwidth: int) -> NDArray[np.int64]:
+    """Where the pilots are in a plan."""
+    return np.flatnonzero(np.isin(np.abs(PLANS[kind, bandwidth]), (_HE_PILOTS if kind == "HE" else _PILOTS)[bandwidth]))
+
+
+def interpolate(csi: NDArray[np.complex64], tones: Tones, columns: NDArray[np.int64]) -> NDArray[np.complex64]:
+    """Estimates for `columns`, from the magnitude and phase of the column on either side of each."""
+    below, above = csi[..., columns - 1], csi[..., columns + 1]
+    share = ((tones[columns] - tones[columns - 1]) / (tones[columns + 1] - tones[columns - 1])).astype(np.float32)
+    phase = np.angle(below) + share * np.angle(above * below.conj())
+    return ((1 - share) * np.abs(below) + share * np.abs(above)) * (np.cos(phase) + 1j * np.sin(phase))
+
 
 def channel_frequency(channel: NDArray[np.int64]) -> NDArray[np.float64]:
     """The centre in Hz of 2.4 and 5 GHz channel numbers."""
