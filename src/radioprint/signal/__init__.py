@@ -1,0 +1,1 @@
+"""From captures to the windows that an encoder takes."""

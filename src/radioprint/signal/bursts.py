@@ -1,0 +1,130 @@
+"""From a stream of samples to bursts, grouped into transmissions.
+
+The stream is examined in spans on a fixed grid, so the result does not depend on how it was split into blocks.
+"""
+
+import cmath
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from radioprint.capture.recording import Samples
+from radioprint.signal import structure
+from radioprint.signal.activity import Detector
+
+SPAN = 1 << 15
+MAX_PULSE_SECONDS = 0.005
+MAX_GAP_SECONDS = 0.02
+_MAX_GAP_IN_PULSES = 40
+_MAX_MODULATED_PULSE = 1024  # samples; anything longer that is not a plain carrier is a packet
+
+
+class Burst(NamedTuple):
+    """An unbroken stretch of signal. A long one comes in consecutive pieces."""
+
+    start: int
+    samples: Samples
+    transmission: int
+
+
+class Found(NamedTuple):
+    """The bursts of one span, and the transmissions that may go on after it."""
+
+    bursts: list[Burst]
+    open: frozenset[int]
+
+
+@dataclass
+class _Train:
+    """A transmission made of pulses."""
+
+    transmission: int
+    deadline: float
+    power: float
+    carrier: complex | None
+
+    def takes(self, start: int, power: float, carrier: complex | None) -> bool:
+        same_carrier = not (carrier and self.carrier) or abs(cmath.phase(carrier / self.carrier)) < 0.15
+        return start <= self.deadline and 1 / 4 < power / self.power < 4 and same_carrier
+
+
+class _Grouper:
+    """Numbers transmissions. A packet is one of its own; pulses that are close and alike share one."""
+
+    def __init__(self, sample_rate: float) -> None:
+        self.longest_pulse = min(MAX_PULSE_SECONDS * sample_rate, 4 * SPAN)
+        self._longest_gap = MAX_GAP_SECONDS * sample_rate
+        self._numbers = itertools.count()
+        self._trains: list[_Train] = []
+
+    def number(self, start: int, samples: Samples) -> int:
+        length = len(samples)
+        with np.errstate(all="ignore"):
+            if length > self.longest_pulse or not structure.envelope_spread(samples) < 0.5:
+                return next(self._numbers)
+            energy, turn, far = (complex(structure.correlation(samples, lag)) for lag in (0, 1, length // 16))
+        plain = min(abs(turn), abs(far)) > 0.6 * energy.real
+        if not plain and length > _MAX_MODULATED_PULSE:
+            return next(self._numbers)
+        power, carrier = energy.real / length, turn if plain else None
+        deadline = start + length + min(self._longest_gap, _MAX_GAP_IN_PULSES * length)
+        for train in self._trains:
+            if train.takes(start, power, carrier):
+                train.deadline = max(train.deadline, deadline)
+                return train.transmission
+        self._trains.append(_Train(next(self._numbers), deadline, power, carrier))
+        return self._trains[-1].transmission
+
+    def open_at(self, position: int) -> set[int]:
+        self._trains = [train for train in self._trains if train.deadline >= position]
+        return {train.transmission for train in self._trains}
+
+
+def find_bursts(blocks: Iterable[Samples], sample_rate: float) -> Iterator[Found]:
+    """Find what was sent in a stream."""
+    grouper = _Grouper(sample_rate)
+    held: Samples = np.empty(0, np.complex64)  # the start of a burst that may yet turn out to be a pulse
+    running: int | None = None  # the transmission that was on at the end of the last span
+    for offset, span, runs, last in _activity(blocks):
+        if len(held) and not (runs and runs[0][0] == 0):
+            runs.insert(0, [0, 0])
+        bursts, continued, running = [], running, None
+        for start, end in runs:
+            samples, goes_on = span[start:end], end == len(span) and not last
+            transmission = continued if start == 0 else None
+            if len(held):
+                samples, start, held = np.concatenate([held, samples]), -len(held), held[:0]
+            if transmission is None and goes_on and len(samples) <= grouper.longest_pulse:
+                held = samples
+                break
+            if transmission is None:
+                transmission = grouper.number(offset + start, samples)
+            bursts.append(Burst(offset + start, samples, transmission))
+            running = transmission if goes_on else None
+        still_open = grouper.open_at(offset + len(span) - len(held))
+        yield Found(bursts, frozenset(still_open if running is None else still_open | {running}))
+
+
+def _activity(blocks: Iterable[Samples]) -> Iterator[tuple[int, Samples, list[list[int]], bool]]:
+    """Yield (offset, span, runs within it, whether it is the last)."""
+    detector, offset = Detector(), 0
+    previous: Samples = np.empty(0, np.complex64)
+    waiting, count = [previous], 0
+    for block in blocks:
+        waiting.append(block)
+        count += len(block)
+        if count < SPAN:
+            continue
+        samples = block if count == len(block) else np.concatenate(waiting)
+        for start in range(0, count - SPAN + 1, SPAN):
+            previous = samples[start : start + SPAN]
+            yield offset, previous, detector.runs(previous).tolist(), False
+            offset += SPAN
+        waiting, count = [samples[count - count % SPAN :]], count % SPAN
+    # The rest is too short to judge alone, so it is seen together with what came before it.
+    rest, context = np.concatenate(waiting), previous[count:]
+    runs = (detector.runs(np.concatenate([context, rest])) - len(context)).clip(0).tolist() if count else []
+    yield offset, rest, [run for run in runs if run[1]], True

@@ -1,0 +1,170 @@
+"""The input that a model takes, and how a capture is turned into it."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radioprint.capture.frames import CsiCapture, Frames
+from radioprint.capture.opening import Capture
+from radioprint.capture.recording import BLOCK_SIZE, Recording, Samples
+from radioprint.errors import RadioprintError
+from radioprint.signal import cleanup
+from radioprint.signal.traits import Traits, stands_out, unit_power
+from radioprint.signal.windows import Windows, cut_rows, cut_stream
+
+log = logging.getLogger(__name__)
+
+NO_SENDER = -1
+
+
+def known_rate(recording: Recording) -> float:
+    if recording.sample_rate is None:
+        raise RadioprintError(f"{recording.name}: does not say its sample rate. Give --rate (sample_rate= in Python).")
+    return recording.sample_rate
+
+
+def frame_windows(frames: Frames) -> Windows:
+    sender = np.full_like(frames.index, NO_SENDER) if frames.sender is None else frames.sender
+    return Windows(frames.csi, frames.index, sender)
+
+
+def report_skipped(name: str, skipped: Counter[str]) -> None:
+    for reason, count in skipped.items():
+        log.warning("%s: skipped %d frame%s: %s", name, count, "s" * (count != 1), reason)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IqFrontEnd:
+    """Windows of unit power, cut from the bursts of an I/Q recording."""
+
+    kind: ClassVar[str] = "iq"
+    sample_rate: float
+    frequency: float | None
+    window: int
+    traits: Traits
+
+    @property
+    def width(self) -> int:
+        return self.window
+
+    @property
+    def extent(self) -> int:
+        """How far `Windows.start` moves from one window to the next."""
+        return self.window
+
+    def cut(self, capture: Capture, block_size: int = BLOCK_SIZE) -> Iterator[Windows]:
+        """Check that the capture suits this input, and cut it up."""
+        if not isinstance(capture, Recording):
+            raise RadioprintError(f"{capture.name}: holds CSI, but the model takes I/Q. Use a model trained on CSI.")
+        if not math.isclose(known_rate(capture), self.sample_rate, rel_tol=1e-6):
+            raise RadioprintError(
+                f"{capture.name}: is sampled at {capture.sample_rate:.10g} S/s, but the model's rate is "
+                f"{self.sample_rate:.10g} S/s. Record at that rate, or train a model for this one."
+            )
+        offset = capture.frequency - self.frequency if capture.frequency and self.frequency else 0.0
+        if abs(offset) > self.sample_rate / 4:
+            raise RadioprintError(
+                f"{capture.name}: is tuned to {capture.frequency:.12g} Hz, but the model's frequency is "
+                f"{self.frequency:.12g} Hz. Record at that frequency, or train a model for this one."
+            )
+        if capture.row_length is None:
+            batches = cut_stream(_counting_gaps(capture, block_size), self.sample_rate, self.window)
+        elif capture.row_length >= self.window:
+            batches = cut_rows(capture.read(block_size), capture.row_length, self.window)
+        else:
+            raise RadioprintError(
+                f"{capture.name}: its rows have {capture.row_length} samples, but a window has {self.window}. "
+                "Give longer rows, or train with a shorter --window."
+            )
+        if not offset:
+            return batches
+        mixer = np.exp(2j * np.pi * offset / self.sample_rate * np.arange(self.window)).astype(np.complex64)
+        return (replace(batch, values=batch.values * mixer) for batch in batches)
+
+    def clean(self, batch: Windows) -> Windows:
+        """Scale to unit power, and drop what is not a signal."""
+        values, usable = unit_power(batch.values)
+        batch = replace(batch, values=values).select(usable)
+        return batch.select(stands_out(batch.values, self.traits.lag))
+
+    def matches(self, values: Samples) -> NDArray[np.bool_]:
+        """Which clean windows are the kind of signal that training saw."""
+        return self.traits.match(values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CsiFrontEnd:
+    """CSI rows of one layout, without their gain, common phase and timing slope."""
+
+    kind: ClassVar[str] = "csi"
+    extent: ClassVar[int] = 1
+    subcarriers: tuple[int, ...]
+    bandwidth: int | None
+    frame_format: str | None
+
+    @classmethod
+    def of(cls, frames: Frames) -> "CsiFrontEnd":
+        return cls(subcarriers=tuple(frames.subcarriers.tolist()), bandwidth=frames.bandwidth, frame_format=frames.kind)
+
+    @property
+    def width(self) -> int:
+        return len(self.subcarriers)
+
+    def __str__(self) -> str:
+        tones = f"{self.width} subcarriers from {self.subcarriers[0]} to {self.subcarriers[-1]}"
+        return ", ".join(filter(None, [self.frame_format, self.bandwidth and f"{self.bandwidth} MHz", tones]))
+
+    def takes(self, other: "CsiFrontEnd") -> bool:
+        stated = [(self.bandwidth, other.bandwidth), (self.frame_format, other.frame_format)]
+        return self.subcarriers == other.subcarriers and all(a == b or None in (a, b) for a, b in stated)
+
+    def cut(self, capture: Capture, block_size: int = BLOCK_SIZE) -> Iterator[Windows]:
+        """The frames of this layout, grouped by sender. The others are counted in a message."""
+        if not isinstance(capture, CsiCapture):
+            raise RadioprintError(f"{capture.name}: holds I/Q, but the model takes CSI. Use a model trained on I/Q.")
+        skipped: Counter[str] = Counter()
+        others: Counter[CsiFrontEnd] = Counter()
+        taken = False
+        for frames in capture.read(skipped):
+            if self.takes(layout := self.of(frames)):
+                taken = True
+                yield frame_windows(frames)
+            else:
+                others[layout] += len(np.unique(frames.index))
+        report_skipped(capture.name, skipped)
+        if others and not taken:
+            raise RadioprintError(
+                f"{capture.name}: its frames ({'; '.join(map(str, others))}) are not those that the model takes "
+                f"({self}). Capture with that bandwidth and frame format, or train a model on these."
+            )
+        report_skipped(capture.name, Counter({f"{layout}, not the model's layout": n for layout, n in others.items()}))
+
+    def clean(self, batch: Windows) -> Windows:
+        """Remove gain, common phase and timing slope, and drop rows that hold no channel."""
+        values, usable = unit_power(batch.values)
+        batch = replace(batch, values=values).select(usable)
+        batch = batch.select(cleanup.is_channel(batch.values))
+        return replace(batch, values=cleanup.align(batch.values, np.array(self.subcarriers)))
+
+    def matches(self, values: Samples) -> NDArray[np.bool_]:
+        """Every row that survives cleaning is a channel estimate."""
+        return np.ones(len(values), bool)
+
+
+FrontEnd = IqFrontEnd | CsiFrontEnd
+
+
+def _counting_gaps(recording: Recording, block_size: int) -> Iterator[Samples]:
+    missing = 0
+    for block in recording.read(block_size):
+        if not np.isfinite(block.view(np.float32)).all():
+            missing += int((~np.isfinite(block)).sum())
+        yield block
+    if missing:
+        log.warning("%s: left out %d samples that are NaN or infinite", recording.name, missing)

@@ -1,0 +1,102 @@
+"""Windows: the unit that encoders take, and how they are cut from an I/Q recording."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from radioprint.capture.recording import Recording, Samples
+from radioprint.signal.bursts import find_bursts
+
+MIN_WINDOW = 32
+DEFAULT_WINDOW = 4800
+MAX_WINDOW = 1 << 16
+_BATCH_SAMPLES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A batch of I/Q windows or CSI rows from one capture, in order."""
+
+    values: Samples
+    """(windows, samples or subcarriers)"""
+    start: NDArray[np.int64]
+    """The first sample, or the frame, of each."""
+    group: NDArray[np.int64]
+    """The transmission, or the sender, of each. Only windows of one group are ever fused."""
+    open: frozenset[int] | None = None
+    """The groups that may go on in a later batch; None for all."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, chosen: NDArray[np.bool_]) -> "Windows":
+        if chosen.all():
+            return self
+        return replace(self, values=self.values[chosen], start=self.start[chosen], group=self.group[chosen])
+
+
+def cut_stream(blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:
+    """Cut each burst into whole windows from its start. What is left at its end is not used."""
+    parts: list[tuple[Samples, int, int]] = []
+    rest: Samples = np.empty(0, np.complex64)
+    rest_of, gathered = (-1, -1), 0  # the transmission that `rest` belongs to, and where it ends
+    for found in find_bursts(blocks, sample_rate):
+        for start, samples, transmission in found.bursts:
+            end = start + len(samples)
+            if rest_of == (transmission, start):
+                samples, start = np.concatenate([rest, samples]), start - len(rest)
+            used = len(samples) // window * window
+            rest, rest_of = samples[used:], (transmission, end)
+            if used:
+                parts.append((samples[:used].reshape(-1, window), start, transmission))
+                gathered += used
+        if parts and (gathered >= _BATCH_SAMPLES or not found.open):
+            yield _joined(parts, window, found.open)
+            parts, gathered = [], 0
+    if parts:
+        yield _joined(parts, window, frozenset())
+
+
+def _joined(parts: list[tuple[Samples, int, int]], window: int, still_open: frozenset[int]) -> Windows:
+    return Windows(
+        np.concatenate([values for values, _, _ in parts]),
+        np.concatenate([start + window * np.arange(len(values)) for values, start, _ in parts]),
+        np.repeat([transmission for _, _, transmission in parts], [len(values) for values, _, _ in parts]),
+        still_open,
+    )
+
+
+def cut_rows(blocks: Iterable[Samples], row_length: int, window: int) -> Iterator[Windows]:
+    """Cut rows that the user has already separated. They all share group 0."""
+    per_row, offset = row_length // window, 0
+    for block in blocks:
+        rows = block.reshape(-1, row_length)
+        start = (offset + row_length * np.arange(len(rows))[:, None] + window * np.arange(per_row)).ravel()
+        yield Windows(rows[:, : per_row * window].reshape(-1, window), start, np.zeros_like(start))
+        offset += len(block)
+
+
+def burst_lengths(recording: Recording, sample_rate: float, *, enough: int = 16 * DEFAULT_WINDOW) -> list[int]:
+    """The lengths of a recording's first bursts, which together hold about `enough` samples."""
+    if recording.row_length:
+        return [recording.row_length]
+    lengths: list[int] = []
+    last = (-1, -1)
+    for found in find_bursts(recording.read(1 << 17), sample_rate):
+        for start, samples, transmission in found.bursts:
+            lengths.append(len(samples) + (lengths.pop() if last == (transmission, start) else 0))
+            last = (transmission, start + len(samples))
+        if sum(lengths) >= enough:
+            break
+    return lengths
+
+
+def choose_window(lengths: Iterable[int]) -> int | None:
+    """The longest window, up to the default, that fits the bursts which hold four fifths of the signal."""
+    ordered = np.sort([length for length in lengths if length >= MIN_WINDOW])
+    if not len(ordered):
+        return None
+    typical = int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 5)])
+    return min(DEFAULT_WINDOW, max(MIN_WINDOW, int(0.95 * typical) // 16 * 16))
