@@ -59,7 +59,14 @@ def array_capture(
     """A capture over an array that can be fetched in slices, wherever it is stored."""
     if dtype.kind != "c":
         raise RadioprintError(f"{name}: the CSI is {dtype}, not complex. Give real + 1j * imaginary, not amplitudes.")
-    if len(shape) not in (2, 3) or shape[-1] < 2 or min(shape) < 0 or not 0 < prod(shape[1:]) <= _LARGEST_FRAME:
+    chains_last = len(shape) == 3 and shape[1] > max(16, shape[2])
+    if (
+        len(shape) not in (2, 3)
+        or chains_last
+        or shape[-1] < 2
+        or min(shape) < 0
+        or not 0 < prod(shape[1:]) <= _LARGEST_FRAME
+    ):
         raise RadioprintError(
             f"{name}: the CSI has shape {shape}. Give frames × subcarriers, or frames × chains × subcarriers."
         )

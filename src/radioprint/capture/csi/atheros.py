@@ -72,7 +72,7 @@ class Atheros:
             skip(skipped, "no CSI", (packed == 0).sum())
             starts, packed = records.starts[packed > 0], packed[packed > 0]
             time = clock.seconds(records.integers(starts + 2, self._order + "u8") & 0xFFFFFFFF)
-            frequency = 1e6 * records.integers(starts + 12, u16)
+            frequency = records.values(starts + 12, u16).astype(np.float64) * 1e6
             sender = records.senders(starts + _HEADER_SIZE + packed, records.integers(starts + 25, u16))
             block = []
             for (tones, receivers, streams), rows in groups(

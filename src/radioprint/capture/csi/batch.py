@@ -40,7 +40,10 @@ def groups(*columns: NDArray[Any]) -> Iterator[tuple[tuple[int, ...], NDArray[np
     if not len(columns[0]):
         return
     table = np.stack(columns, dtype=np.int64, casting="unsafe")
-    order = np.lexsort(table) if (table != table[:, :1]).any() else np.arange(table.shape[1])
+    if (table == table[:, :1]).all():
+        yield tuple(table[:, 0].tolist()), np.arange(table.shape[1])
+        return
+    order = np.lexsort(table)
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(table[:, order]).any(axis=0))):
         yield tuple(table[:, rows[0]].tolist()), rows
 

@@ -32,7 +32,8 @@ def open_deepcrf(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | 
             variable = file.get("CSI")
             if not isinstance(variable, h5py.Dataset):
                 return None
-            stored, dtype = variable.shape or (), variable.dtype
+            stored: tuple[int, ...] = tuple(variable.shape or [])
+            dtype = variable.dtype
     except _HDF5_ERRORS:
         return None
     if len(stored) not in (2, 3) or _TONES not in (stored[0], stored[-1]):

@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
+from operator import itemgetter
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from radioprint.capture.csi import records
@@ -17,12 +19,13 @@ _ADDRESS = rb"(?:[0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}"
 _START = re.compile(rb'CSI_DATA"? *[,;\t]')
 _SIGN = re.compile(_START.pattern + rb"[^\r\n]{0,300}?(?:\[|" + _ADDRESS + rb")")
 _HEADER = re.compile(rb'mac"? *[,;\t] *"?(rssi\b[^\[]*)', re.IGNORECASE)
-_LINE = re.compile(rb"[^\[]*?(" + _ADDRESS + rb')"? *[,;\t]([^\[]*)\[([-0-9 ,]*)\]')
+_FROM_ADDRESS = re.compile(rb"(" + _ADDRESS + rb')"? *[,;\t]')
 _TO_COMMAS = bytes.maketrans(b";\t", b",,")
 _LONGEST_LINE = 1 << 16
+_LONGEST_COLUMNS = 300
 _DIGITS = 5
 
-_WANTED = (b"sig_mode", b"bandwidth", b"secondary_channel", b"channel", b"local_timestamp", b"first_word")
+_WANTED = (b"sigmode", b"bandwidth", b"secondarychannel", b"channel", b"localtimestamp", b"firstword")
 _OLDER = (
     b"rssi rate sig_mode mcs bandwidth smoothing not_sounding aggregation stbc fec_coding sgi noise_floor ampdu_cnt "
     b"channel secondary_channel local_timestamp ant sig_len rx_state "
@@ -45,30 +48,34 @@ class _Columns:
     """Reads a line's columns by the log's header, or else as the known set with that many."""
 
     def __init__(self) -> None:
-        self._places: dict[int, list[int | None]] = {}
+        self._pickers: dict[int, Callable[[list[bytes]], tuple[bytes, ...]]] = {}
         self._familiar = False
         for names in _COLUMN_SETS:
             self._learn(names.split())
 
     def _learn(self, names: list[bytes]) -> None:
-        self._places[len(names)] = [names.index(name) if name in names else None for name in _WANTED]
+        names = [name.replace(b"_", b"") for name in names]
+        self._pickers[len(names)] = itemgetter(*(names.index(name) if name in names else -1 for name in _WANTED))
 
     def header(self, text: bytes) -> None:
         names = _cells(text.lower().replace(b"first_word_invalid", b"first_word"))
-        last = next((place for place, name in enumerate(names) if name in (b"data", b"csi_data", b"csi")), None)
+        last = next(
+            (place for place, name in enumerate(names) if name in (b"data", b"csi_data", b"csidata", b"csi")), None
+        )
         if last is not None:
             self._learn(names[:last])
             self._familiar = True
 
-    def read(self, text: bytes) -> list[int] | None:
+    def read(self, text: bytes) -> list[float] | None:
         """The `_WANTED` values; None if the line is broken."""
-        cells = _cells(text)[:-1]
-        places = self._places.get(len(cells))
-        if places is None:  # someone's own firmware, unless other lines show that this one lost a part
-            return None if self._familiar else [UNSAID] * len(_WANTED)
+        cells = _cells(text)
+        pick = self._pickers.get(len(cells) - 1)
+        if pick is None:  # someone's own firmware, unless other lines show that this one lost a part
+            return None if self._familiar else [float(UNSAID)] * len(_WANTED)
         self._familiar = True
+        cells[-1] = b"-1"  # UNSAID, in the empty cell that the list starts in
         try:
-            return [UNSAID if place is None else int(cells[place]) & 0xFFFFFFFF for place in places]
+            return list(map(float, pick(cells)))
         except ValueError:
             return None
 
@@ -84,19 +91,24 @@ def parse(stream: BufferedIOBase, skipped: Counter[str]) -> Iterator[list[Batch]
         rows, lists = [], []
         for line in lines:
             before, *pieces = _START.split(line)  # a lost line end joins two
-            if not pieces or b"rssi" in before.lower():
-                if header := _HEADER.search(line):
+            if before or not pieces:
+                if header := _HEADER.search(line, 0, len(before) + 9):
                     columns.header(header[1])
                     continue
                 skip(skipped, "broken line", not pieces and line.rstrip(b'" ').endswith(b"]") and _is_tail(line))
             for piece in pieces:
-                if (match := _LINE.match(piece)) and (cells := columns.read(match[2])) is not None:
-                    rows.append([int(match[1].translate(None, b":-"), 16), *cells])
-                    lists.append(match[3])
+                opening, closing = piece.find(b"[", 0, _LONGEST_COLUMNS), piece.find(b"]")
+                address = _FROM_ADDRESS.search(piece, 0, opening) if 0 < opening < closing else None
+                if address and (cells := columns.read(piece[address.end() : opening])) is not None:
+                    rows.append([int(address[1].translate(None, b":-"), 16), *cells])
+                    lists.append(piece[opening + 1 : closing])
                 else:
                     skip(skipped, "broken line")
         if rows:
-            yield list(_batches(np.array(rows, np.int64), lists, clock, skipped))
+            table = (
+                np.nan_to_num(rows, nan=UNSAID).clip(-(2**48), 2**48).astype(np.int64)
+            )  # garbled numbers can be huge
+            yield list(_batches(table, lists, clock, skipped))
 
 
 def _is_tail(line: bytes) -> bool:
@@ -125,11 +137,12 @@ def _integers(lists: list[bytes]) -> tuple[NDArray[np.int32], NDArray[np.int64],
     edges = np.flatnonzero(numeric[1:] != numeric[:-1])
     before, last = edges[::2], edges[1::2]
     length = last - before
-    values = digit[last].astype(np.int32)
+    values = digit.take(last).astype(np.int32)
     for place in range(1, min(_DIGITS, length.max(initial=0))):
-        values += (digit[last - place] * (length > place)).astype(np.int32) * 10**place
-    values *= 1 - 2 * minus[before].astype(np.int32)
-    stray = 1 + np.flatnonzero(minus[1:-1] & (numeric[:-2] | ~numeric[2:]))
+        values += (digit.take(last - place) * (length > place)).astype(np.int32) * 10**place
+    values *= 1 - 2 * minus.take(before).astype(np.int32)
+    allowed = numeric | (text == ord(" ")) | (text == ord(","))
+    stray = 1 + np.flatnonzero(~(allowed[1:-1] | (minus[1:-1] & ~numeric[:-2] & numeric[2:])))
     sound = np.ones(len(lists), bool)
     sound[np.searchsorted(bounds, np.r_[stray, last[length > _DIGITS]], side="right")] = False
     return values, np.diff(np.searchsorted(last, bounds), prepend=0), sound
@@ -142,11 +155,11 @@ def _batches(
     integers, counts, sound = _integers(lists)
     firsts = np.cumsum(counts) - counts
     time = np.zeros(len(table))
-    time[ticks != UNSAID] = clock.seconds(ticks[ticks != UNSAID])
+    time[ticks != UNSAID] = clock.seconds(ticks[ticks != UNSAID] % 2**32)  # some firmware prints it signed
     bandwidths = np.select([wide == UNSAID, wide == 0], [UNSAID, 20], 40)
     shapes = counts * sound * (counts % 2 == 0), mode, bandwidths, secondary, channel == UNSAID, ticks == UNSAID
     for (count, sig_mode, bandwidth, side, no_channel, no_time), lines in groups(*shapes):
-        pairs = integers[firsts[lines, None] + np.arange(count)]
+        pairs = sliding_window_view(integers, count)[firsts[lines]]
         values = to_complex(pairs[:, 1::2], pairs[:, ::2])
         found = list(fields(values, bandwidth, side))
         skip(skipped, "broken line", 0 if found else len(lines))

@@ -93,7 +93,7 @@ def _open_stream(path: str, format: StreamFormat, bandwidth: int | None) -> CsiC
     if widths:
         found = " and ".join(map(str, sorted(widths)))
         raise RadioprintError(f"{path}: this capture is {found} MHz wide, not {bandwidth} MHz. Leave out --bandwidth.")
-    reasons = ", ".join(f"{reason}: {count}" for reason, count in passed.most_common(3))
+    reasons = ", ".join(f"{reason}: {count}" for reason, count in sorted(passed.items()))
     raise RadioprintError(
         f"{path}: holds no readable {format.name} frames{f' ({reasons})' if reasons else ''}. {format.remedy}"
     )

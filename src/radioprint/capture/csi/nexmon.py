@@ -23,6 +23,7 @@ _PCAP = {  # magic number: byte order, clock ticks a second
 _LINK_HEADERS = {1: 14, 101: 0, 113: 16, 228: 0, 276: 20}  # Ethernet, raw IP, and tcpdump's "any" interface
 _RECORD_HEADER, _IP_AND_UDP, _NEXMON_HEADER = 16, 28, 18
 _UDP = 17
+_CACHED_PACKETS = 256  # few enough for many passes over them to stay in the processor's cache
 _INTEGER_CHIPS = (1, 101)  # BCM4339, BCM43455c0
 _FLOAT_CHIPS = {3: (9, 5), 0xDEAD: (9, 5), 103: (12, 6), 106: (12, 6), 0xE834: (12, 6)}
 """Bits of mantissa and exponent by the chip numbers of the BCM4358 and BCM4366c0."""
@@ -117,14 +118,19 @@ def _batches(
 
 def _unpack_floats(words: NDArray[np.int32], mantissa: int, exponent: int) -> NDArray[np.complex64]:
     """Two sign-and-magnitude parts with a shared exponent, scaled as Nexmon's tools do: to integers of 11 bits."""
-    scale = (((words << 32 - exponent) >> 32 - exponent) + 127 << 23).view(np.float32)  # 2 ** exponent
-    parts = [
-        (words >> shift & (1 << mantissa - 1) - 1).astype(np.float32) * scale
-        for shift in (exponent + mantissa, exponent)
-    ]
-    gain = np.ldexp(np.float32(1), 11 - np.frexp(np.maximum(*parts).max(axis=1, keepdims=True))[1])
-    values = np.empty((*words.shape, 2), np.int32)
-    for number, part in enumerate(parts):
-        sign = words << 32 - exponent - (2 - number) * mantissa & np.int32(-(2**31))
-        np.bitwise_or(np.floor(part * gain).view(np.int32), sign, out=values[..., number])
-    return values.view(np.complex64)[..., 0]
+    values = np.empty(words.shape, np.complex64)
+    for start in range(0, len(words), _CACHED_PACKETS):
+        packed, out = words[start : start + _CACHED_PACKETS], values[start : start + _CACHED_PACKETS].view(np.int32)
+        # 2 ** exponent, up to a constant factor, written straight into the bits of a float
+        scale = ((packed + (1 << exponent - 1) & (1 << exponent) - 1) + 96 << 23).view(np.float32)
+        real, imaginary = (
+            (packed >> shift & (1 << mantissa - 1) - 1).astype(np.float32) * scale
+            for shift in (exponent + mantissa, exponent)
+        )
+        largest = np.maximum(real, imaginary).view(np.int32).max(axis=1, keepdims=True).view(np.float32)
+        gain = np.ldexp(np.float32(1), 11 - np.frexp(largest)[1])
+        for number, part in enumerate((real, imaginary)):
+            sign = packed << 32 - exponent - (2 - number) * mantissa & np.int32(-(2**31))
+            part *= gain
+            np.bitwise_or(np.floor(part, out=part).view(np.int32), sign, out=out[:, number::2])
+    return values

@@ -29,9 +29,9 @@ class Layouts:
         """For (packets, bins) in ascending order: each frame format, bandwidth and centre bin, with its rows."""
         count, bands = len(bins), bins.shape[1] // _BAND
         halves = bins.reshape(count, bands, 2, 32)
-        sides = halves[:, :, 0, 6:], halves[:, :, 1, 1:27]  # the legacy subcarriers, which every format fills
-        power = sum(np.vecdot(side, side).real for side in sides) + np.float32(1e-9)
-        step = sum(np.vecdot(side[..., :-1], side[..., 1:]) for side in sides)
+        left, right = halves[:, :, 0, 6:], halves[:, :, 1, 1:27]  # the legacy subcarriers, which every format fills
+        power = _energy(left) + _energy(right) + 1e-9
+        step = np.vecdot(left[..., :-1], left[..., 1:]) + np.vecdot(right[..., :-1], right[..., 1:])
         level, smoothness = power / power.max(axis=1, keepdims=True), np.abs(step) / power
         cautious = _span((level > 0.35) | ((smoothness > 0.65) & (level > 0.004)))
         bold = _span((level > 0.2) | ((smoothness > 0.45) & (level > 0.002)))
@@ -41,8 +41,8 @@ class Layouts:
             centre, bandwidth = first * _BAND + width * _BAND // 2, 20 * width
             kind = "HT" if bandwidth < 80 else "VHT"
             lower = centre + _beyond_legacy(kind, bandwidth)
-            below, above = bins[:, lower][rows], bins[:, lower + 1][rows]
-            energy = (np.vecdot(below, below).real + np.vecdot(above, above).real) / 2 + 1e-9
+            below, above = bins.take(lower, axis=1)[rows], bins.take(lower + 1, axis=1)[rows]
+            energy = (_energy(below) + _energy(above)) / 2 + 1e-9
             # How well the bins that only the newer format fills carry on from their neighbours: 1 at best, 0 for noise.
             total_step, total_power = step[used].sum(axis=1), power[used].sum(axis=1)
             fit = (np.vecdot(below, above) * total_step.conj()).real / (energy * (np.abs(total_step) + 1e-9))
@@ -67,6 +67,11 @@ class Layouts:
             answer[rows] = np.where(last == bold[rows], last, cautious[rows])
             self._last_clear[key] = int(last[-1])
         return answer
+
+
+def _energy(values: NDArray[np.complex64]) -> NDArray[np.float32]:
+    parts = values.view(np.float32)
+    return np.vecdot(parts, parts)
 
 
 def _span(occupied: NDArray[np.bool_]) -> NDArray[np.int64]:

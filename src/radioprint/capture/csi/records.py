@@ -34,7 +34,7 @@ class Framing:
     @property
     def reach(self) -> int:
         """Bytes from a record's start that `find` needs."""
-        return max(self.header, self.marker_offset + 16)
+        return max(self.header + 1, self.marker_offset + 16)
 
     def find(self, data: bytes, start: int, stop: int) -> int | None:
         """Where the first sound record with CSI starts in `start:stop`."""
@@ -112,7 +112,7 @@ def read_records(stream: BufferedIOBase, framing: Framing, skipped: Counter[str]
 
     The newest record is held back until the next begins, as only that shows that it was not cut short.
     """
-    data, lost, ended = b"", 0, False  # `lost`: bytes passed over since the last sound record
+    data, lost, ended = b"", False, False  # `lost`: between damage and the next sound record
     while not ended:
         more = stream.read1(BLOCK_BYTES)
         data, ended = data + more, not more
@@ -121,17 +121,17 @@ def read_records(stream: BufferedIOBase, framing: Framing, skipped: Counter[str]
         while position + framing.header <= len(data):
             if lost:
                 found = framing.find(data, position, len(data))
-                resume = max(position, len(data) - framing.reach) if found is None else found
-                position, lost = resume, lost + resume - position
                 if found is None:
+                    position = max(position, len(data) - framing.reach)
                     break
-                skip(skipped, "damaged", lost > 1)  # a lone byte is the Atheros tool's byte-order flag
-                lost = 0
+                position = found
+                skip(skipped, "damaged")
+                lost = False
             if size := framing.size(data, position):
                 if position + size > len(data):
                     if not ended or framing.find(data, position + 1, len(data)) is None:
                         break
-                    position, lost = position + 1, 1  # its length is wrong: more records follow
+                    position, lost = position + 1, True  # its length is wrong: more records follow
                 else:
                     position = _extend(runs, data, position, size, framing)
             elif position + framing.reach > len(data) and not ended:
@@ -140,8 +140,10 @@ def read_records(stream: BufferedIOBase, framing: Framing, skipped: Counter[str]
                 runs[-1][2] -= 1
                 skip(skipped, "cut off")
                 position = inside
+            elif position + framing.header < len(data) and framing.size(data, position + 1):
+                position += 1  # a lone byte, such as the Atheros tool's byte-order flag
             else:
-                position, lost = position + 1, 1
+                position, lost = position + 1, True
         first, size_of, count = np.array(runs, np.int64).reshape(-1, 3).T
         sizes = np.repeat(size_of, count)
         starts = np.repeat(first, count) + sizes * (np.arange(len(sizes)) - np.repeat(np.cumsum(count) - count, count))

@@ -63,8 +63,9 @@ def interpolate(csi: NDArray[np.complex64], tones: Tones, columns: NDArray[np.in
     """Estimates for `columns`, from the magnitude and phase of the column on either side of each."""
     below, above = csi[..., columns - 1], csi[..., columns + 1]
     share = ((tones[columns] - tones[columns - 1]) / (tones[columns + 1] - tones[columns - 1])).astype(np.float32)
-    phase = np.angle(below) + share * np.angle(above * below.conj())
-    return ((1 - share) * np.abs(below) + share * np.abs(above)) * (np.cos(phase) + 1j * np.sin(phase))
+    low, high = np.abs(below), np.abs(above)
+    direction = below * ((1 - share) * high) + above * (share * low)
+    return direction * (((1 - share) * low + share * high) / np.maximum(np.abs(direction), 1e-9))
 
 
 def channel_frequency(channel: NDArray[np.int64]) -> NDArray[np.float64]:
