@@ -1,33 +1,38 @@
 """Removes from CSI what changes with every frame and says nothing of the radio."""
 
+from types import ModuleType
+from typing import Any, TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
 from radioprint.signal.structure import correlation
 
-
-def turns(phase: NDArray[np.float32]) -> Samples:
-    """exp(j · phase), several times faster than the complex exponential."""
-    result = np.empty(phase.shape, np.complex64)
-    result.real, result.imag = np.cos(phase), np.sin(phase)
-    return result
+Array = TypeVar("Array")
 
 
-def align(csi: Samples, subcarriers: NDArray[np.int64]) -> Samples:
-    """Take the timing slope and the common phase out of each row.
+def align(csi: Array, subcarriers: NDArray[np.int64], xp: ModuleType = np) -> Array:
+    """Take the timing slope and the common phase out of each row. `xp` is NumPy, or torch for its tensors.
 
     The slope is found between neighbouring subcarriers, where it cannot wrap, and refined over a wider step.
     """
-    steps = np.diff(subcarriers)
-    usual = np.bincount(steps).argmax()
-    slope = np.angle((csi[:, 1:] * csi[:, :-1].conj()) @ (steps == usual).astype(np.complex64)) / np.float32(usual)
-    positions = subcarriers.astype(np.float32)
-    csi = csi * turns(-slope[:, None] * positions)
-    stride = max(1, len(subcarriers) // 6)
-    slope = np.angle(correlation(csi, stride)) / (positions[stride:] - positions[:-stride]).mean()
-    csi *= turns(-slope[:, None] * positions)
-    return csi * turns(-np.angle(csi.sum(1)))[:, None]
+    rows: Any = csi
+    positions = xp.asarray(subcarriers, dtype=xp.float32, device=rows.device)
+    for stride in (1, max(1, len(subcarriers) // 6)):
+        steps = subcarriers[stride:] - subcarriers[:-stride]
+        usual = np.bincount(steps).argmax()
+        pairs = xp.asarray(steps == usual, dtype=rows.dtype, device=rows.device)
+        slope = xp.angle((rows[:, stride:] * rows[:, :-stride].conj()) @ pairs) / int(usual)
+        rows = rows * _turns(-slope[:, None] * positions, xp)
+    return rows * _turns(-xp.angle(rows.sum(1)), xp)[:, None]
+
+
+def _turns(phase: Any, xp: ModuleType) -> Any:
+    """exp(j · phase), several times faster than the complex exponential."""
+    result = xp.empty(phase.shape, dtype=xp.complex64, device=phase.device)
+    result.real, result.imag = xp.cos(phase), xp.sin(phase)
+    return result
 
 
 def is_channel(csi: Samples) -> NDArray[np.bool_]:

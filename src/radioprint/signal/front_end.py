@@ -58,6 +58,10 @@ class IqFrontEnd:
         """How far `Windows.start` moves from one window to the next."""
         return self.window
 
+    def __str__(self) -> str:
+        tuning = f" around {self.frequency / 1e6:.10g} MHz" if self.frequency else ""
+        return f"I/Q at {self.sample_rate:.10g} S/s{tuning}, in windows of {self.window} samples"
+
     def cut(self, capture: Capture, block_size: int = BLOCK_SIZE) -> Iterator[Windows]:
         """Check that the capture suits this input, and cut it up."""
         if not isinstance(capture, Recording):

@@ -40,6 +40,7 @@ class Traits:
     Both run from 0 for noise to 1 for a bare carrier, and neither depends on gain or phase.
     """
 
+    kind = "traits"
     lag: int | None
     """Where the signal repeats itself, if it does within a window."""
     low: tuple[float, ...]

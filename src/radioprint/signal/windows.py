@@ -14,6 +14,9 @@ DEFAULT_WINDOW = 4800
 MAX_WINDOW = 1 << 16
 _BATCH_SAMPLES = 1 << 18
 
+Embeddings = NDArray[np.float64]
+"""What an encoder makes of windows: one row for each."""
+
 
 @dataclass(frozen=True)
 class Windows:

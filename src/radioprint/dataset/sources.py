@@ -1,0 +1,213 @@
+"""Who sent what. A manifest outranks a capture's own labels, which outrank folders."""
+
+import logging
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from radioprint.capture.csi import from_array
+from radioprint.capture.folders import find_captures, is_table
+from radioprint.capture.frames import CsiCapture, format_address
+from radioprint.capture.opening import Capture, Hints, array_recording, open_capture
+from radioprint.capture.recording import Label, Recording
+from radioprint.dataset.manifest import EVERY_SENDER, Row, normal_address, read_manifest
+from radioprint.errors import RadioprintError
+from radioprint.signal.windows import Windows
+
+log = logging.getLogger(__name__)
+
+UNLABELLED = -1
+_MAIN_SENDER_SHARE = 0.8
+
+Labeller = Callable[[Windows, int], NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A capture and its labels."""
+
+    capture: Capture
+    devices: tuple[str, ...]
+    label: Labeller
+    """For windows of the given extent, each one's place in `devices`, or `UNLABELLED`."""
+    session: str | None = None
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """The device that each address belongs to."""
+    overheard: bool = False
+    """The devices are whoever was on the air, not a list that the user made."""
+
+
+def find_sources(data: str, hints: Hints) -> list[Source]:
+    """Open and label the captures of a folder, a manifest or a single file."""
+    if is_table(data):
+        sources = _from_manifest(data, hints)
+    else:
+        root = Path(data) if Path(data).is_dir() else Path(data).parent
+        sources = [
+            _from_folders(open_capture(name, hints), Path(name).relative_to(root).parts[:-1])
+            for name in find_captures(data)
+        ]
+    return [_composed(source) for source in sources]
+
+
+def array_sources(
+    data: ArrayLike,
+    labels: ArrayLike | None,
+    sessions: ArrayLike | None,
+    *,
+    sample_rate: float | None,
+    subcarriers: ArrayLike | None,
+) -> list[Source]:
+    """One source for the rows of each device in each session."""
+    if (sample_rate is None) == (subcarriers is None):
+        raise RadioprintError("Arrays do not say what they hold. Give sample_rate= for I/Q, or subcarriers= for CSI.")
+    values, names = np.asarray(data), np.asarray(labels, object)
+    days = np.full(names.shape, None) if sessions is None else np.asarray(sessions, object)
+    if values.ndim < 2 or not len(values) or not names.shape == days.shape == values.shape[:1]:
+        raise RadioprintError(
+            f"The array has shape {values.shape} and its labels {names.shape}. Give one window in each row, and one "
+            "label (and session, if any) for each."
+        )
+    rows = defaultdict(list)
+    for row, (label, day) in enumerate(zip(names, days, strict=True)):
+        rows[str(label), None if day is None else str(day)].append(row)
+    sources = []
+    for (device, session), chosen in rows.items():
+        part = values[chosen]
+        capture = (
+            array_recording(part, Hints(sample_rate=sample_rate))
+            if subcarriers is None
+            else from_array(part, subcarriers=subcarriers)
+        )
+        sources.append(Source(replace(capture, name=f"array of {device}"), (device,), _whole, session))
+    return sources
+
+
+def count_senders(capture: Capture) -> Counter[str]:
+    """The number of frames under each address."""
+    senders: Counter[str] = Counter()
+    for frames in capture.read(Counter()) if isinstance(capture, CsiCapture) else ():
+        if frames.sender is None:
+            break
+        addresses, counts = np.unique(frames.sender[np.diff(frames.index, prepend=-1) > 0], return_counts=True)
+        senders.update({format_address(int(a)): int(n) for a, n in zip(addresses, counts, strict=True) if a >= 0})
+    return senders
+
+
+def _from_folders(capture: Capture, folders: tuple[str, ...]) -> Source:
+    own = _own_labels(capture)
+    if own is None:
+        if not folders:
+            raise RadioprintError(
+                f"{capture.name}: nothing says which device it holds. Put each device's captures in a folder of its "
+                "own, or list them in a CSV manifest with the columns path and device."
+            )
+        own = _one_device(capture, folders[-1])
+    # The last folder is the device's, unless the captures carry their labels and lie directly in a session's folder.
+    above = folders if len(folders) == 1 and folders[0] not in own.devices else folders[:-1]
+    return replace(own, session=capture.session or "/".join(above) or None)
+
+
+def _own_labels(capture: Capture) -> Source | None:
+    if capture.device:
+        return _one_device(capture, capture.device)
+    if isinstance(capture, Recording):
+        return _by_stretch(capture, capture.labels) if capture.labels else None
+    senders = count_senders(capture)
+    return replace(_by_address(capture, {a: a for a in sorted(senders)}), overheard=True) if senders else None
+
+
+def _from_manifest(name: str, hints: Hints) -> list[Source]:
+    listed: dict[Path, tuple[str, list[Row]]] = {}
+    for row in read_manifest(name):
+        for path in find_captures(row.path):
+            listed.setdefault(Path(path).resolve(), (path, []))[1].append(row)
+    sources = []
+    for path, rows in listed.values():
+        named = {row.address: row.device for row in rows}
+        if (
+            len({row.session for row in rows}) > 1
+            or any(named[row.address] != row.device for row in rows)
+            or (len(named) > 1 and not {None, EVERY_SENDER}.isdisjoint(named))
+        ):
+            raise RadioprintError(f"{name}: lists {path} under two labels. Keep one, or give each row an address.")
+        capture = open_capture(path, hints)
+        sources.append(replace(_named(capture, named), session=rows[0].session or capture.session))
+    return sources
+
+
+def _named(capture: Capture, named: dict[str | None, str]) -> Source:
+    """Apply a manifest's rows for one capture."""
+    senders, device = count_senders(capture), next(iter(named.values()))
+    addressed = {address: name for address, name in named.items() if address and address != EVERY_SENDER}
+    if not senders:
+        if len(set(named.values())) > 1:
+            raise RadioprintError(f"{capture.name}: its frames name no sender, so it can have only one device.")
+        source = _one_device(capture, device)
+        return replace(source, addresses={**source.addresses, **addressed})
+    if EVERY_SENDER in named:
+        return _by_address(capture, dict.fromkeys(senders, device))
+    if not addressed:
+        [(main, count)] = senders.most_common(1)
+        if count < _MAIN_SENDER_SHARE * senders.total():
+            raise RadioprintError(
+                f"{capture.name}: holds frames of {len(senders)} senders, but the manifest calls it {device}. Add a "
+                f"column 'address' with that device's MAC, or {EVERY_SENDER} if every frame is its own."
+            )
+        addressed = {main: device}
+    if unnamed := sum(count for address, count in senders.items() if address not in addressed):
+        log.warning("%s: skipped %d frames of senders that the manifest does not name", capture.name, unnamed)
+    return _by_address(capture, addressed)
+
+
+def _whole(batch: Windows, extent: int) -> NDArray[np.int64]:
+    return np.zeros(len(batch), np.int64)
+
+
+def _one_device(capture: Capture, device: str) -> Source:
+    address = normal_address(device) if isinstance(capture, CsiCapture) else None
+    return Source(capture, (device,), _whole, addresses={address: device} if address else {})
+
+
+def _by_address(capture: Capture, names: dict[str, str]) -> Source:
+    places = {device: place for place, device in enumerate(dict.fromkeys(names.values()))}
+    by_number = {int(address.replace(":", ""), 16): places[device] for address, device in names.items()}
+
+    def label(batch: Windows, extent: int) -> NDArray[np.int64]:
+        senders, inverse = np.unique(batch.group, return_inverse=True)
+        return np.array([by_number.get(sender, UNLABELLED) for sender in senders.tolist()], np.int64)[inverse]
+
+    return Source(capture, tuple(places), label, addresses=names)
+
+
+def _by_stretch(capture: Capture, labels: tuple[Label, ...]) -> Source:
+    devices = tuple(dict.fromkeys(label.device for label in labels))
+    starts, ends = np.array([label[:2] for label in labels]).T
+    places = np.array([devices.index(label.device) for label in labels])
+
+    def label(batch: Windows, extent: int) -> NDArray[np.int64]:
+        """A window belongs to the label that covers nearly all of it, unless another device's label touches it."""
+        near = (ends > batch.start.min(initial=0)) & (starts < batch.start.max(initial=0) + extent)
+        found, mixed = np.full(len(batch), UNLABELLED), np.zeros(len(batch), bool)
+        touched = found.copy()
+        for start, end, place in zip(starts[near], ends[near], places[near], strict=True):
+            share = (np.minimum(batch.start + extent, end) - np.maximum(batch.start, start)) / extent
+            mixed |= (share > 0.05) & (touched != UNLABELLED) & (touched != place)
+            touched[share > 0.05], found[share >= 0.9] = place, place
+        return np.where(mixed, UNLABELLED, found)
+
+    return Source(capture, devices, label)
+
+
+def _composed(source: Source) -> Source:
+    """macOS spells an accent in a folder's name as two characters, and a manifest as one."""
+    return replace(
+        source,
+        devices=tuple(unicodedata.normalize("NFC", device) for device in source.devices),
+        addresses={address: unicodedata.normalize("NFC", device) for address, device in source.addresses.items()},
+    )

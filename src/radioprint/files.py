@@ -1,0 +1,27 @@
+"""Writing a file so that an interruption never leaves half of it."""
+
+import os
+import secrets
+from pathlib import Path
+
+from radioprint.errors import RadioprintError
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write under a temporary name and rename, keeping an existing file's permissions and any link to it."""
+    target = path.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(6)}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("xb") as file:
+            if target.is_file():
+                temporary.chmod(target.stat().st_mode)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise RadioprintError(f"{path}: cannot be written ({error.strerror}). Check the path and the disk.") from error
+    finally:
+        if os.path.lexists(temporary):
+            temporary.unlink()

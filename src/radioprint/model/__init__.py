@@ -1,0 +1,1 @@
+"""The model: its file, its runtime, and identifying with it."""

@@ -1,0 +1,147 @@
+"""A trained model, and identifying with it."""
+
+import itertools
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from radioprint.capture.csi import from_array
+from radioprint.capture.folders import find_captures
+from radioprint.capture.frames import format_address
+from radioprint.capture.opening import Capture, Hints, array_recording, open_capture
+from radioprint.capture.recording import BLOCK_SIZE
+from radioprint.errors import RadioprintError
+from radioprint.model.decision import Decision
+from radioprint.model.file import read_model, write_model
+from radioprint.model.pipeline import Judged, Pipeline
+from radioprint.signal.front_end import NO_SENDER, CsiFrontEnd
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """Knows some radios. Get one from `radioprint.train` or `radioprint.load`."""
+
+    method: str
+    devices: tuple[str, ...]
+    pipeline: Pipeline
+    addresses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The devices that may send under each enrolled address."""
+    training: Mapping[str, Any] = field(default_factory=dict)
+    """A record of the settings and data; it has no effect on decisions."""
+
+    def __repr__(self) -> str:
+        return f"<radioprint.Model {self.method}, {self.pipeline.front_end.kind}, {len(self.devices)} devices>"
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file. An existing file is replaced only once the new one is whole."""
+        header = {"method": self.method, "devices": self.devices, "addresses": self.addresses, "training": self.training}
+        write_model(os.fspath(path), header, self.pipeline)
+
+    def identify(
+        self,
+        data: PathLike | ArrayLike,
+        *,
+        fuse: int | None = None,
+        false_reject: float | None = None,
+        format: str | None = None,
+        sample_rate: float | None = None,
+        bandwidth: int | None = None,
+        block_size: int = BLOCK_SIZE,
+    ) -> list[Decision]:
+        """Decide who sent each transmission in a file, a folder of files or an array.
+
+        Args:
+            data: An array is I/Q at the model's rate, as one stream (n,) or as rows (windows, n); or for a CSI
+                model, frames × subcarriers.
+            fuse: Make each decision from up to this many windows of one transmission, or frames of one sender.
+            false_reject: The share of decisions on known radios that may come out unknown. By default 0.05, and
+                for `mtpl` its published rule.
+            format, sample_rate, bandwidth: What a file does not say itself.
+            block_size: Samples read at a time. It has no effect on the decisions.
+        """
+        return list(
+            self.stream(
+                data,
+                fuse=fuse,
+                false_reject=false_reject,
+                format=format,
+                sample_rate=sample_rate,
+                bandwidth=bandwidth,
+                block_size=block_size,
+            )
+        )
+
+    def stream(
+        self,
+        data: PathLike | ArrayLike,
+        *,
+        fuse: int | None = None,
+        false_reject: float | None = None,
+        format: str | None = None,
+        sample_rate: float | None = None,
+        bandwidth: int | None = None,
+        block_size: int = BLOCK_SIZE,
+    ) -> Iterator[Decision]:
+        """Like `identify`, but yields each decision as it is made, in constant memory."""
+        check_options(fuse=fuse, false_reject=false_reject, block_size=block_size)
+        hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
+        for file, capture in self._open(data, hints):
+            found = False
+            for judged in self.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
+                found = True
+                yield from self._decisions(file, judged)
+            if not found:
+                log.warning("%s: no signal found, so there is no decision", capture.name)
+
+    def _open(self, data: PathLike | ArrayLike, hints: Hints) -> Iterator[tuple[str | None, Capture]]:
+        if isinstance(data, str | os.PathLike):
+            yield from ((name, open_capture(name, hints)) for name in find_captures(os.fspath(data)))
+            return
+        array, front_end = np.asarray(data), self.pipeline.front_end
+        if isinstance(front_end, CsiFrontEnd):
+            tones = front_end.subcarriers if array.shape[-1:] == (front_end.width,) else None
+            yield None, from_array(array[None] if tones and array.ndim == 1 else array, subcarriers=tones)
+            return
+        recording = array_recording(array, replace(hints, sample_rate=hints.sample_rate or front_end.sample_rate))
+        if recording.length == front_end.window:  # exactly one window has no edges to find
+            recording = replace(recording, row_length=recording.row_length or recording.length)
+        yield None, recording
+
+    def _decisions(self, file: str | None, judged: Judged) -> Iterator[Decision]:
+        fused, front_end = judged.fused, self.pipeline.front_end
+        names = np.array([*self.devices, None], object)
+        devices = names[np.where(judged.accepted, judged.nearest, -1)].tolist()
+        claims: list[list[Any]] = []
+        if isinstance(front_end, CsiFrontEnd):
+            counts = fused.steps
+            spelled = {n: None if n == NO_SENDER else format_address(n) for n in np.unique(fused.group).tolist()}
+            claimed = [spelled[number] for number in fused.group.tolist()]
+            owners = map(self.addresses.get, claimed)  # type: ignore[arg-type]
+            claims = [claimed, [bool(own and device not in own) for own, device in zip(owners, devices, strict=True)]]
+        else:
+            counts = fused.last + front_end.window - fused.first
+        columns = fused.first.tolist(), counts.tolist(), devices, names[judged.nearest].tolist()
+        return map(Decision, itertools.repeat(file), *columns, judged.score.tolist(), judged.p_value.tolist(), *claims)
+
+
+def check_options(*, fuse: int | None, false_reject: float | None, block_size: int = BLOCK_SIZE) -> None:
+    for name, count in (("--fuse", fuse), ("block_size", block_size)):
+        if count is not None and not (isinstance(count, int | np.integer) and 1 <= count < 1 << 62):
+            raise RadioprintError(f"{name} cannot be {count}. Give a whole number from 1.")
+    if false_reject is not None and not 0 < false_reject < 1:
+        raise RadioprintError(f"--false-reject cannot be {false_reject}. Give a share between 0 and 1, such as 0.05.")
+
+
+def load(path: PathLike) -> Model:
+    """Open a model that `Model.save` or ``radioprint train`` wrote."""
+    header, pipeline = read_model(os.fspath(path))
+    return Model(pipeline=pipeline, **header)

@@ -1,0 +1,25 @@
+"""Works on several batches at once. NumPy and ONNX Runtime release the interpreter lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_In, _Out = TypeVar("_In"), TypeVar("_Out")
+
+_MOST_WORKERS = 8  # each holds a batch in memory
+
+
+def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+    """Like `map`, in order, with a bounded number of items under way."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = min(cores, _MOST_WORKERS)
+    running: deque[Future[_Out]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            running.append(pool.submit(work, item))
+            while running and (len(running) > workers + 1 or running[0].done()):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,1 @@
+"""From embeddings to decisions: scorers, tail fits, fusion and calibration."""

@@ -1,0 +1,93 @@
+"""Averages the evidence of consecutive windows of one group as they stream past."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from radioprint.scoring.scorer import Labels
+from radioprint.scoring.tails import Floats
+
+
+class Fused(NamedTuple):
+    """Finished decisions, one in each row."""
+
+    group: Labels
+    first: Labels
+    last: Labels
+    """Where the first and the last window start."""
+    steps: Labels
+    """The number of different starts: windows, or frames whatever their number of chains."""
+    rows: Labels
+    total: Floats
+    """The sum of the rows' evidence."""
+
+
+@dataclass
+class _Progress:
+    origin: int
+    steps: int = 0
+    slot: int = -1
+    pending: Fused | None = None
+
+
+class Fuser:
+    """Makes one decision from up to `count` windows of a group, or from those that start within each `span`.
+
+    Spans are counted from `origin`, or else from the group's first window.
+    Only a running sum is kept for each group, so memory does not grow with the length of a decision.
+    """
+
+    def __init__(self, *, count: int | None = None, span: int | None = None, origin: int | None = None) -> None:
+        self._count, self._span, self._origin = count, span, origin
+        self._groups: dict[int, _Progress] = {}
+
+    def add(self, evidence: Floats, start: Labels, group: Labels, still_open: frozenset[int] | None) -> Fused | None:
+        """Take a batch, and return the decisions that it completes. Groups not in `still_open` end with it."""
+        order = np.argsort(group, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []
+        done = [fused for rows in parts for fused in self._extend(int(group[rows[0]]), evidence[rows], start[rows])]
+        return _in_order(done + ([] if still_open is None else self._close(self._groups.keys() - still_open)))
+
+    def finish(self) -> Fused | None:
+        """The decisions that were still waiting for windows."""
+        return _in_order(self._close(set(self._groups)))
+
+    def _close(self, groups: set[int]) -> list[Fused]:
+        return [pending for group in groups if (pending := self._groups.pop(group).pending) is not None]
+
+    def _extend(self, group: int, evidence: Floats, start: Labels) -> list[Fused]:
+        progress = self._groups.setdefault(group, _Progress(int(start[0]) if self._origin is None else self._origin))
+        is_new = np.diff(start, prepend=-1) != 0
+        step = progress.steps + np.cumsum(is_new) - 1
+        slot = step // self._count if self._count else (start - progress.origin) // self._span
+        heads = np.flatnonzero(np.diff(slot, prepend=-1))
+        ends = np.append(heads[1:], len(slot))
+        fused = Fused(
+            np.full(len(heads), group),
+            start[heads],
+            start[ends - 1],
+            np.add.reduceat(is_new, heads, dtype=np.int64),
+            ends - heads,
+            evidence if len(heads) == len(slot) else np.add.reduceat(evidence, heads),
+        )
+        done, pending = [], progress.pending
+        if pending is not None and progress.slot == slot[0]:
+            fused.first[0] = pending.first[0]
+            for ours, theirs in zip(fused[3:], pending[3:], strict=True):
+                ours[0] += theirs[0]
+        elif pending is not None:
+            done.append(pending)
+        progress.steps, progress.slot = int(step[-1]) + 1, int(slot[-1])
+        if self._count and progress.steps % self._count == 0:
+            progress.pending = None
+            return [*done, fused]
+        progress.pending = Fused(*(column[-1:].copy() for column in fused))  # type: ignore[arg-type]
+        return [*done, Fused(*(column[:-1] for column in fused))]  # type: ignore[arg-type]
+
+
+def _in_order(parts: list[Fused]) -> Fused | None:
+    if not any(len(part.first) for part in parts):
+        return None
+    order = np.argsort(np.concatenate([part.first for part in parts]))
+    return Fused(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))

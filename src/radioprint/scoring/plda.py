@@ -1,0 +1,85 @@
+"""The back end of `auto`: Gaussian models of how windows, sessions and radios vary (PLDA).
+
+An embedding is (weight · features, weight), so that a plain mean of embeddings gives a weighted mean of features.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from radioprint.scoring.scorer import Labels, Scorer, Verdict, best, group_means, group_sums, squared_distances
+from radioprint.scoring.tails import Floats
+
+_RIDGE = 1e-3
+
+
+def unweighted(embeddings: Floats) -> Floats:
+    return embeddings[:, :-1] / embeddings[:, -1:]
+
+
+def _covariance(deviations: Floats, weights: Floats | float = 1.0) -> Floats:
+    return (deviations.T * weights) @ deviations / len(deviations)
+
+
+@dataclass(frozen=True)
+class PldaScorer(Scorer):
+    kind = "plda"
+    means: Floats
+    """(devices, features)"""
+    centre: Floats
+    window: Floats
+    """The covariance of a window of weight 1 about its neighbours. It shrinks as windows are fused."""
+    session: Floats
+    """The covariance of stretches of one radio about its mean, which fusing cannot shrink."""
+    radio: Floats
+    """The covariance of the radios' means."""
+    background: float
+    """How much the likelihood of "any radio" counts against that of the nearest one, from 0 to 1."""
+
+    @classmethod
+    def fit(cls, embeddings: Floats, labels: Labels, stretches: Labels, *, drift: float, background: float) -> "PldaScorer":
+        """`stretches` numbers short runs of one device's windows from 0."""
+        weights, stretch_means = embeddings[:, -1], unweighted(group_sums(embeddings, stretches))
+        owners = np.empty(len(stretch_means), np.int64)
+        owners[stretches] = labels
+        means = group_means(stretch_means, owners)
+        window = _covariance(unweighted(embeddings) - stretch_means[stretches], weights)
+        radio = _covariance(means - means.mean(0))
+        session = _covariance(stretch_means - means[owners]) + drift_covariance(radio, drift)
+        total = np.diag(window) / weights.mean() + np.diag(radio)
+        floor = np.diag(1e-6 * total + 1e-18)
+        return cls(means, means.mean(0), window + _RIDGE * np.diag(np.diag(window)), session + floor, radio, background)
+
+    @property
+    def device_count(self) -> int:
+        return len(self.means)
+
+    @cached_property
+    def _whiteners(self) -> dict[int, tuple[Floats, Floats, float]]:
+        return {}
+
+    def _at(self, level: int) -> tuple[Floats, Floats, float]:
+        """For a total weight of 2^(level / 2): a basis in which one radio has unit variance, and all radios' variance."""
+        if level not in self._whiteners:
+            whiten = np.linalg.inv(np.linalg.cholesky(self.window / 2 ** (level / 2) + self.session)).T
+            spread, rotation = np.linalg.eigh(whiten.T @ self.radio @ whiten)
+            self._whiteners[level] = whiten @ rotation, 1 + spread, float(np.log1p(spread).sum())
+        return self._whiteners[level]
+
+    def score(self, mean: Floats, counts: Labels) -> Verdict:
+        """The log-likelihood ratio of the nearest radio against radios in general."""
+        levels = np.rint(2 * np.log2(mean[:, -1] * counts)).astype(int)
+        features, scores = unweighted(mean) - self.centre, np.empty((len(mean), len(self.means)))
+        for level in np.unique(levels).tolist():
+            basis, variance, log_determinant = self._at(level)
+            points = features[levels == level] @ basis
+            anyone = np.square(points) @ (1 / variance) + log_determinant
+            own = squared_distances(points, (self.means - self.centre) @ basis)
+            scores[levels == level] = (self.background * anyone[:, None] - own) / 2
+        return best(scores)
+
+
+def drift_covariance(radio: Floats, drift: float) -> Floats:
+    """Radios move between sessions by `drift` times their spread, partly in directions that a few do not reveal."""
+    return drift**2 * (radio + np.diag(np.diag(radio))) / 2

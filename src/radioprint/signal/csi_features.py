@@ -1,0 +1,37 @@
+"""What `auto` measures in CSI: the ripple that no indoor channel could have made."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from radioprint.capture.recording import Samples
+from radioprint.signal.structure import power
+from radioprint.signal.windows import Embeddings
+
+_MOST_FEATURES = 128  # subcarriers; a wider frame is reduced to this many evenly spread ones
+
+
+@dataclass(frozen=True)
+class CsiResidual:
+    """Divides each frame by a smooth fit of itself. The room's echoes are in the fit, and the radio's flaws remain."""
+
+    kind = "csi-residual"
+    basis: np.typing.NDArray[np.float32]
+    """(subcarriers, terms), orthonormal."""
+
+    @classmethod
+    def fit(cls, subcarriers: tuple[int, ...], terms: int) -> "CsiResidual":
+        """`terms` is for a 20 MHz channel of 52 subcarriers, and grows with the width of the frame."""
+        tones = np.array(subcarriers, np.float64)
+        count = min(len(tones) // 2, max(1, round(terms * np.ptp(tones) / 52)))
+        polynomials = legvander(2 * (tones - tones[0]) / np.ptp(tones) - 1, count - 1)
+        return cls(np.linalg.qr(polynomials)[0].astype(np.float32))
+
+    def __call__(self, csi: Samples) -> Embeddings:
+        channel = np.empty_like(csi)
+        channel.real, channel.imag = (np.ascontiguousarray(part) @ self.basis @ self.basis.T for part in (csi.real, csi.imag))
+        ripple = (csi - channel) * channel.conj() / (power(channel) + 0.05)  # a fade would blow its noise up
+        weight = 1 / (np.vecdot(ripple, ripple).real / csi.shape[1] + 2e-4)
+        features = np.ascontiguousarray(ripple[:, :: -(-csi.shape[1] // _MOST_FEATURES)]).view(np.float32)
+        return np.column_stack([features * weight[:, None], weight]).astype(np.float64)

@@ -1,0 +1,1 @@
+"""Networks, objectives, the training loop and export to ONNX. Nothing else imports torch."""

@@ -1,0 +1,44 @@
+"""Everything that decides how a network is trained."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Methods with equal recipes differ only in their scorer, and can share one training."""
+
+    objective: str = "classify"
+    classification_weight: float = 1.0
+    prototype_weight: float = 0.0
+    """On mean ‖z - c‖², with a learned point c for each device."""
+    centre_weight: float = 0.0
+    """On half of the same."""
+    reconstruction_weight: float = 0.0
+    absolute_error: bool = False
+    margin: float = 0.1
+
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 128
+    epochs: int = 100
+    steps: int | None = None
+    """A cap on updates, shared equally by the stages."""
+    halve_after: int | None = 20
+    """Epochs without a better validation loss."""
+    patience: int | None = None
+
+    augment: bool = False
+    contrastive: bool = False
+    """Whether a supervised contrastive stage comes first."""
+    contrastive_rate: float = 1e-2
+    temperature: float = 0.07
+    seed: int = 0
+
+
+FOR_KIND = {
+    "iq": Recipe(),
+    "csi": Recipe(weight_decay=1e-4, batch_size=512, halve_after=None, patience=5, augment=True, contrastive=True),
+}
+"""Each paper's settings, which the baselines on its kind of data use too."""
+
+DEFAULT_STEPS = {"iq": None, "csi": 3000}
