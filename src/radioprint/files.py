@@ -1,5 +1,6 @@
-"""Writing a file so that an interruption never leaves half of it."""
+"""Writing a file without losing one: never half of a new file, never over another by surprise."""
 
+import itertools
 import os
 import secrets
 from pathlib import Path
@@ -25,3 +26,9 @@ def write_whole(path: Path, content: bytes) -> None:
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def unused_name(path: Path) -> Path:
+    """`path`, or if that exists the first free one of name-2, name-3, ..."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not name.exists())

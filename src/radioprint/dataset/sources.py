@@ -47,11 +47,7 @@ def find_sources(data: str, hints: Hints) -> list[Source]:
     if is_table(data):
         sources = _from_manifest(data, hints)
     else:
-        root = Path(data) if Path(data).is_dir() else Path(data).parent
-        sources = [
-            _from_folders(open_capture(name, hints), Path(name).relative_to(root).parts[:-1])
-            for name in find_captures(data)
-        ]
+        sources = [label_by_folders(open_capture(name, hints), Path(data)) for name in find_captures(data)]
     return [_composed(source) for source in sources]
 
 
@@ -99,8 +95,9 @@ def count_senders(capture: Capture) -> Counter[str]:
     return senders
 
 
-def _from_folders(capture: Capture, folders: tuple[str, ...]) -> Source:
-    own = _own_labels(capture)
+def label_by_folders(capture: Capture, root: Path) -> Source:
+    """Label a capture that no manifest lists, by what it says itself or else by its folders below `root`."""
+    own, folders = _own_labels(capture), Path(capture.name).relative_to(root).parts[:-1]
     if own is None:
         if not folders:
             raise RadioprintError(

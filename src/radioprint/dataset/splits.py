@@ -15,7 +15,7 @@ def assign_folds(dataset: Dataset, *, by_session: bool) -> Rows:
         rows = np.flatnonzero(dataset.device == device)
         sessions, recordings = dataset.session[rows], np.unique(dataset.recording[rows], return_inverse=True)[1]
         if by_session and len(np.unique(sessions % FOLDS)) > 1:
-            fold[rows] = sessions % FOLDS
+            fold[rows] = (sessions + device) % FOLDS
         elif recordings.any():
             fold[rows] = (recordings + device) % FOLDS
         else:

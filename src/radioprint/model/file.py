@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,18 @@ def is_model(name: str) -> bool:
             return _MANIFEST in archive.namelist()
 
 
+def check_destination(name: str) -> None:
+    """Refuse, before a long training, a path that cannot be written or that holds something other than a model."""
+    path = Path(name)
+    if path.is_dir() or (path.exists() and path.stat().st_size and not is_model(name)):
+        raise RadioprintError(
+            f"{name}: exists and is not a model, so it is left alone. Name a file like lab.radioprint."
+        )
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise RadioprintError(f"{name}: cannot be written, since {folder} is not a writable folder. Name another.")
+
+
 def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
     """The model's other fields, and its pipeline."""
     foreign = RadioprintError(f"{name}: is not a radioprint model, or is cut off. Name a file that `train` wrote.")
@@ -94,7 +107,9 @@ def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
             try:
                 return _unpack(manifest, archive)
             except Exception as error:  # safetensors and ONNX Runtime raise types with no narrower base
-                raise RadioprintError(f"{name}: is damaged ({error}). Restore it from a copy, or train again.") from error
+                raise RadioprintError(
+                    f"{name}: is damaged ({error}). Restore it from a copy, or train again."
+                ) from error
 
 
 def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[str, Any], Pipeline]:

@@ -3,7 +3,8 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,7 +44,12 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An existing file is replaced only once the new one is whole."""
-        header = {"method": self.method, "devices": self.devices, "addresses": self.addresses, "training": self.training}
+        header = {
+            "method": self.method,
+            "devices": self.devices,
+            "addresses": self.addresses,
+            "training": self.training,
+        }
         write_model(os.fspath(path), header, self.pipeline)
 
     def identify(
@@ -68,17 +74,8 @@ class Model:
             format, sample_rate, bandwidth: What a file does not say itself.
             block_size: Samples read at a time. It has no effect on the decisions.
         """
-        return list(
-            self.stream(
-                data,
-                fuse=fuse,
-                false_reject=false_reject,
-                format=format,
-                sample_rate=sample_rate,
-                bandwidth=bandwidth,
-                block_size=block_size,
-            )
-        )
+        hints: dict[str, Any] = {"format": format, "sample_rate": sample_rate, "bandwidth": bandwidth}
+        return list(self.stream(data, fuse=fuse, false_reject=false_reject, block_size=block_size, **hints))
 
     def stream(
         self,
@@ -90,31 +87,37 @@ class Model:
         sample_rate: float | None = None,
         bandwidth: int | None = None,
         block_size: int = BLOCK_SIZE,
+        on_error: Callable[[RadioprintError], None] | None = None,
     ) -> Iterator[Decision]:
-        """Like `identify`, but yields each decision as it is made, in constant memory."""
+        """Like `identify`, but yields each decision as it is made, in constant memory.
+
+        With `on_error`, a file that cannot be used is passed to it, and the other files are still identified.
+        """
         check_options(fuse=fuse, false_reject=false_reject, block_size=block_size)
         hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
-        for file, capture in self._open(data, hints):
-            found = False
-            for judged in self.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
-                found = True
-                yield from self._decisions(file, judged)
-            if not found:
-                log.warning("%s: no signal found, so there is no decision", capture.name)
-
-    def _open(self, data: PathLike | ArrayLike, hints: Hints) -> Iterator[tuple[str | None, Capture]]:
+        files: Sequence[str | None] = [None]
         if isinstance(data, str | os.PathLike):
-            yield from ((name, open_capture(name, hints)) for name in find_captures(os.fspath(data)))
-            return
+            files = []
+            with _reported(on_error):
+                files = find_captures(os.fspath(data))
+        for file in files:
+            with _reported(on_error):
+                capture, found = self._wrap(data, hints) if file is None else open_capture(file, hints), False
+                for judged in self.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
+                    found = True
+                    yield from self._decisions(file, judged)
+                if not found:
+                    log.warning("%s: no signal found, so there is no decision", capture.name)
+
+    def _wrap(self, data: Any, hints: Hints) -> Capture:
         array, front_end = np.asarray(data), self.pipeline.front_end
         if isinstance(front_end, CsiFrontEnd):
             tones = front_end.subcarriers if array.shape[-1:] == (front_end.width,) else None
-            yield None, from_array(array[None] if tones and array.ndim == 1 else array, subcarriers=tones)
-            return
+            return from_array(array[None] if tones and array.ndim == 1 else array, subcarriers=tones)
         recording = array_recording(array, replace(hints, sample_rate=hints.sample_rate or front_end.sample_rate))
         if recording.length == front_end.window:  # exactly one window has no edges to find
             recording = replace(recording, row_length=recording.row_length or recording.length)
-        yield None, recording
+        return recording
 
     def _decisions(self, file: str | None, judged: Judged) -> Iterator[Decision]:
         fused, front_end = judged.fused, self.pipeline.front_end
@@ -131,6 +134,16 @@ class Model:
             counts = fused.last + front_end.window - fused.first
         columns = fused.first.tolist(), counts.tolist(), devices, names[judged.nearest].tolist()
         return map(Decision, itertools.repeat(file), *columns, judged.score.tolist(), judged.p_value.tolist(), *claims)
+
+
+@contextmanager
+def _reported(on_error: Callable[[RadioprintError], None] | None) -> Iterator[None]:
+    try:
+        yield
+    except RadioprintError as error:
+        if on_error is None:
+            raise
+        on_error(error)
 
 
 def check_options(*, fuse: int | None, false_reject: float | None, block_size: int = BLOCK_SIZE) -> None:

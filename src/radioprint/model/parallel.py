@@ -4,11 +4,25 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 _In, _Out = TypeVar("_In"), TypeVar("_Out")
 
 _MOST_WORKERS = 8  # each holds a batch in memory
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """The matrices here are small. BLAS's own threads only fight for the cores, at up to ten times the cost."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
@@ -16,7 +30,7 @@ def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Ou
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, _MOST_WORKERS)
     running: deque[Future[_Out]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         for item in items:
             running.append(pool.submit(work, item))
             while running and (len(running) > workers + 1 or running[0].done()):

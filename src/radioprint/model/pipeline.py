@@ -67,7 +67,9 @@ class Pipeline:
             return Fuser(span=capture.row_length, origin=0)
         return Fuser(span=max(1, int(front_end.sample_rate // front_end.window)) * front_end.window)
 
-    def run(self, capture: Capture, *, fuse: int | None, false_reject: float | None, block_size: int) -> Iterator[Judged]:
+    def run(
+        self, capture: Capture, *, fuse: int | None, false_reject: float | None, block_size: int
+    ) -> Iterator[Judged]:
         evidence = map_ahead(self.encode, self.front_end.cut(capture, block_size))
         return self.decide(evidence, self.fuser(capture, fuse), false_reject)
 

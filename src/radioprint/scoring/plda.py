@@ -34,11 +34,9 @@ class PldaScorer(Scorer):
     """The covariance of stretches of one radio about its mean, which fusing cannot shrink."""
     radio: Floats
     """The covariance of the radios' means."""
-    background: float
-    """How much the likelihood of "any radio" counts against that of the nearest one, from 0 to 1."""
 
     @classmethod
-    def fit(cls, embeddings: Floats, labels: Labels, stretches: Labels, *, drift: float, background: float) -> "PldaScorer":
+    def fit(cls, embeddings: Floats, labels: Labels, stretches: Labels, *, drift: Floats | float) -> "PldaScorer":
         """`stretches` numbers short runs of one device's windows from 0."""
         weights, stretch_means = embeddings[:, -1], unweighted(group_sums(embeddings, stretches))
         owners = np.empty(len(stretch_means), np.int64)
@@ -49,7 +47,7 @@ class PldaScorer(Scorer):
         session = _covariance(stretch_means - means[owners]) + drift_covariance(radio, drift)
         total = np.diag(window) / weights.mean() + np.diag(radio)
         floor = np.diag(1e-6 * total + 1e-18)
-        return cls(means, means.mean(0), window + _RIDGE * np.diag(np.diag(window)), session + floor, radio, background)
+        return cls(means, means.mean(0), window + _RIDGE * np.diag(np.diag(window)), session + floor, radio)
 
     @property
     def device_count(self) -> int:
@@ -68,18 +66,23 @@ class PldaScorer(Scorer):
         return self._whiteners[level]
 
     def score(self, mean: Floats, counts: Labels) -> Verdict:
-        """The log-likelihood ratio of the nearest radio against radios in general."""
+        """The log-likelihood ratio of the nearest radio against radios in general.
+
+        Both likelihoods are Student's t, since some sessions are far worse than most. Their ratio alone would be
+        indifferent to a signal that is far from both, so the distance itself is taken off as well.
+        """
+        size = len(self.centre)
         levels = np.rint(2 * np.log2(mean[:, -1] * counts)).astype(int)
         features, scores = unweighted(mean) - self.centre, np.empty((len(mean), len(self.means)))
         for level in np.unique(levels).tolist():
             basis, variance, log_determinant = self._at(level)
             points = features[levels == level] @ basis
-            anyone = np.square(points) @ (1 / variance) + log_determinant
-            own = squared_distances(points, (self.means - self.centre) @ basis)
-            scores[levels == level] = (self.background * anyone[:, None] - own) / 2
+            anyone = np.square(points) @ (1 / variance) / size
+            own = squared_distances(points, (self.means - self.centre) @ basis) / size
+            scores[levels == level] = log_determinant / 2 + size * (np.log1p(anyone)[:, None] - np.log1p(own)) - own / 2
         return best(scores)
 
 
-def drift_covariance(radio: Floats, drift: float) -> Floats:
+def drift_covariance(radio: Floats, drift: Floats | float) -> Floats:
     """Radios move between sessions by `drift` times their spread, partly in directions that a few do not reveal."""
-    return drift**2 * (radio + np.diag(np.diag(radio))) / 2
+    return np.outer(drift, drift) * (radio + np.diag(np.diag(radio))) / 2

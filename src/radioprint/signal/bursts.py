@@ -108,6 +108,23 @@ def find_bursts(blocks: Iterable[Samples], sample_rate: float) -> Iterator[Found
         yield Found(bursts, frozenset(still_open if running is None else still_open | {running}))
 
 
+def whole_bursts(
+    blocks: Iterable[Samples], sample_rate: float, longest: float = np.inf
+) -> Iterator[tuple[int, int, int]]:
+    """The (start, length, transmission) of each burst. One that passes `longest` is reported in parts."""
+    first = end = 0
+    current: int | None = None
+    for found in find_bursts(blocks, sample_rate):
+        for start, samples, transmission in found.bursts:
+            if (current, end) != (transmission, start) or end - first >= longest:
+                if current is not None:
+                    yield first, end - first, current
+                first, current = start, transmission
+            end = start + len(samples)
+    if current is not None:
+        yield first, end - first, current
+
+
 def _activity(blocks: Iterable[Samples]) -> Iterator[tuple[int, Samples, list[list[int]], bool]]:
     """Yield (offset, span, runs within it, whether it is the last)."""
     detector, offset = Detector(), 0

@@ -24,11 +24,11 @@ def align(csi: Array, subcarriers: NDArray[np.int64], xp: ModuleType = np) -> Ar
         usual = np.bincount(steps).argmax()
         pairs = xp.asarray(steps == usual, dtype=rows.dtype, device=rows.device)
         slope = xp.angle((rows[:, stride:] * rows[:, :-stride].conj()) @ pairs) / int(usual)
-        rows = rows * _turns(-slope[:, None] * positions, xp)
-    return rows * _turns(-xp.angle(rows.sum(1)), xp)[:, None]
+        rows = rows * turns(-slope[:, None] * positions, xp)
+    return rows * turns(-xp.angle(rows.sum(1)), xp)[:, None]
 
 
-def _turns(phase: Any, xp: ModuleType) -> Any:
+def turns(phase: Any, xp: ModuleType = np) -> Any:
     """exp(j · phase), several times faster than the complex exponential."""
     result = xp.empty(phase.shape, dtype=xp.complex64, device=phase.device)
     result.real, result.imag = xp.cos(phase), xp.sin(phase)

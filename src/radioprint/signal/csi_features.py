@@ -17,6 +17,7 @@ class CsiResidual:
     """Divides each frame by a smooth fit of itself. The room's echoes are in the fit, and the radio's flaws remain."""
 
     kind = "csi-residual"
+    exposure = 1.0
     basis: np.typing.NDArray[np.float32]
     """(subcarriers, terms), orthonormal."""
 
@@ -30,7 +31,9 @@ class CsiResidual:
 
     def __call__(self, csi: Samples) -> Embeddings:
         channel = np.empty_like(csi)
-        channel.real, channel.imag = (np.ascontiguousarray(part) @ self.basis @ self.basis.T for part in (csi.real, csi.imag))
+        channel.real, channel.imag = (
+            np.ascontiguousarray(part) @ self.basis @ self.basis.T for part in (csi.real, csi.imag)
+        )
         ripple = (csi - channel) * channel.conj() / (power(channel) + 0.05)  # a fade would blow its noise up
         weight = 1 / (np.vecdot(ripple, ripple).real / csi.shape[1] + 2e-4)
         features = np.ascontiguousarray(ripple[:, :: -(-csi.shape[1] // _MOST_FEATURES)]).view(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Recording, Samples
-from radioprint.signal.bursts import find_bursts
+from radioprint.signal.bursts import find_bursts, whole_bursts
 
 MIN_WINDOW = 32
 DEFAULT_WINDOW = 4800
@@ -85,13 +85,10 @@ def burst_lengths(recording: Recording, sample_rate: float, *, enough: int = 16 
     """The lengths of a recording's first bursts, which together hold about `enough` samples."""
     if recording.row_length:
         return [recording.row_length]
-    lengths: list[int] = []
-    last = (-1, -1)
-    for found in find_bursts(recording.read(1 << 17), sample_rate):
-        for start, samples, transmission in found.bursts:
-            lengths.append(len(samples) + (lengths.pop() if last == (transmission, start) else 0))
-            last = (transmission, start + len(samples))
-        if sum(lengths) >= enough:
+    lengths, total = [], 0
+    for _, length, _ in whole_bursts(recording.read(1 << 17), sample_rate, enough):
+        lengths.append(length)
+        if (total := total + length) >= enough:
             break
     return lengths
 
@@ -102,4 +99,4 @@ def choose_window(lengths: Iterable[int]) -> int | None:
     if not len(ordered):
         return None
     typical = int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 5)])
-    return min(DEFAULT_WINDOW, max(MIN_WINDOW, int(0.95 * typical) // 16 * 16))
+    return min(DEFAULT_WINDOW, max(MIN_WINDOW, int(0.9 * typical) // 16 * 16))

@@ -23,6 +23,7 @@ from radioprint.training.recipe import Recipe
 
 _MOST_SAMPLES = 1 << 26  # that a network encodes to fit its scorer, and again to calibrate it
 _MOST_WINDOWS = 1 << 16
+_PRIOR_SESSIONS = 2
 _STRETCH = 50  # windows
 _DRIFTED = 512  # at least this many trial decisions get a random drift
 
@@ -49,9 +50,7 @@ def _trial(scorer: Scorer, count: int, mean: Floats) -> Trial:
     return Trial(count, scorer.score(mean, np.full(len(mean), count)).rank)
 
 
-def fit_network(
-    dataset: Dataset, method: Method, settings: Settings, recipe: Recipe, device: str | None
-) -> Pipeline:
+def fit_network(dataset: Dataset, method: Method, settings: Settings, recipe: Recipe, device: str | None) -> Pipeline:
     """Train on four fifths, fit the scorer to the same, and calibrate on the rest, all as the export will run."""
     from radioprint.training.networks import train_network
 
@@ -76,7 +75,7 @@ def fit_network(
 def fit_auto(dataset: Dataset, settings: Settings, seed: int) -> Pipeline:
     """Fit to everything, and calibrate on each fold in turn with a scorer that has not seen it."""
     front_end, rows = dataset.front_end, np.flatnonzero(dataset.device >= 0)
-    encoder: Encoder
+    encoder: IqFeatures | CsiResidual
     if isinstance(front_end, IqFrontEnd):
         encoder = IqFeatures.fit(dataset.values[dataset.sample(rows, 256)], front_end.traits)
     else:
@@ -85,24 +84,28 @@ def fit_auto(dataset: Dataset, settings: Settings, seed: int) -> Pipeline:
     embeddings, labels = embed(encoder, dataset.batches(rows)), dataset.device[rows]
     stretches, fold = _stretches(dataset, rows), assign_folds(dataset, by_session=True)[rows]
 
+    sessions = np.bincount(np.unique(np.stack([labels, dataset.session[rows]]), axis=1)[0])
+    # The assumed drift gives way as the data shows the real one.
+    drift = settings["drift"] * encoder.exposure
+    assumed = drift * np.sqrt(_PRIOR_SESSIONS / (_PRIOR_SESSIONS + (sessions - 1).sum()))
+
     def fit(chosen: Rows) -> PldaScorer:
         return PldaScorer.fit(
             embeddings[chosen],
             labels[chosen],
             number_runs(stretches[chosen]),
-            drift=settings["drift"],
-            background=settings["background"],
+            drift=assumed,
         )
 
     # A radio heard in one session has shown no drift, so its trial decisions are given some.
-    one_session = np.bincount(np.unique(np.stack([labels, dataset.session[rows]]), axis=1)[0]) == 1
+    one_session = sessions == 1
     rng, trials = np.random.default_rng(seed), []
     for number in np.unique(fold[fold != UNUSED]):
         held_out = np.flatnonzero(fold == number)
         scorer = fit(np.flatnonzero((fold != number) & (fold != UNUSED)))
-        drift = drift_covariance(scorer.radio, settings["drift"])
+        moves = drift_covariance(scorer.radio, drift)
         for count, first, mean in trial_decisions(embeddings[held_out], dataset.run[rows[held_out]]):
-            trials.append(_trial(scorer, count, _drifted(mean, one_session[labels[held_out[first]]], drift, rng)))
+            trials.append(_trial(scorer, count, _drifted(mean, one_session[labels[held_out[first]]], moves, rng)))
     scorer = fit(np.arange(len(rows)))
     return Pipeline(front_end=front_end, encoder=encoder, scorer=scorer, calibration=calibrate(trials))
 

@@ -47,7 +47,9 @@ class Feed:
         rng, generator = np.random.default_rng(seed), torch.Generator(self.device).manual_seed(seed)
         while True:
             # Batch norm needs two windows, and the split keeps sizes even.
-            for rows in np.array_split(rng.permutation(self._rows), min(self.steps_per_epoch(batch_size), len(self._rows) // 2)):
+            for rows in np.array_split(
+                rng.permutation(self._rows), min(self.steps_per_epoch(batch_size), len(self._rows) // 2)
+            ):
                 windows, labels = self._load(rows)
                 if self.augmenter:
                     drawn, drawn_labels = self.augmenter.draw(len(rows), generator)
@@ -96,7 +98,9 @@ def run_stage(title: str, objective: Objective, feed: Feed, *, learning_rate: fl
                     best_loss, best_state = checked, copy.deepcopy(objective.state_dict())
                 elif recipe.halve_after and stale % recipe.halve_after == 0:
                     optimiser.param_groups[0]["lr"] /= 2
-            advance(f"epoch {math.ceil(step / per_epoch)}" + f", best validation loss {best_loss:.4f}" * bool(best_state))
+            advance(
+                f"epoch {math.ceil(step / per_epoch)}" + f", best validation loss {best_loss:.4f}" * bool(best_state)
+            )
 
     if best_state is None and total:
         raise RadioprintError("Training diverged: the loss is not a number. Lower it with --set learning_rate=...")

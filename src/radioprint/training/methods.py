@@ -58,7 +58,7 @@ def _openmax(data: Embedded, settings: Settings) -> Scorer:
 
 
 METHODS = {
-    "auto": Method(settings={"drift": 0.1, "background": 0.75, "terms": 11}),
+    "auto": Method(settings={"drift": 0.1, "terms": 11}),
     "mtpl": Method(
         kinds=("iq",),
         settings={
@@ -83,7 +83,7 @@ _OF_EVERY_NETWORK = {
     "iq": ("learning_rate", "weight_decay", "batch_size"),
     "csi": ("learning_rate", "weight_decay", "batch_size", "patience", "contrastive_rate", "temperature"),
 }
-_SHARES = {"quantile", "significance", "tail", "confidence", "background"}
+_SHARES = {"quantile", "significance", "tail", "confidence"}
 _POSITIVE = {"learning_rate", "contrastive_rate", "temperature", "euclidean_scale", "patience", "terms", "batch_size"}
 _KIND_NAMES = {"iq": "I/Q", "csi": "CSI"}
 

@@ -19,7 +19,13 @@ def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
     """Yields a function to call after each step, with a status. It is silent unless INFO messages are shown."""
     console = Console(stderr=True)
     drawn = console.is_terminal and log.isEnabledFor(logging.INFO)
-    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}"),
+    )
     done, began = 0, time.monotonic()
     due = began + 2
 

@@ -15,6 +15,7 @@ from radioprint.dataset.store import Dataset, read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end, kind_of
 from radioprint.errors import RadioprintError
 from radioprint.model.model import Model, PathLike
+from radioprint.model.parallel import one_blas_thread
 from radioprint.training.fitting import fit_auto, fit_network
 from radioprint.training.methods import check_kind, find_method, make_recipe, resolve_settings
 
@@ -64,10 +65,12 @@ def train(
     kind = kind_of(sources)
     check_kind(method, row, kind, name)
     chosen = resolve_settings(method, row, kind, settings or {})
-    dataset = trainable(read_dataset(sources, choose_front_end(sources, window)), name)
+    with one_blas_thread():
+        dataset = trainable(read_dataset(sources, choose_front_end(sources, window)), name)
     log.info("%s", describe(dataset))
     if row.scorer is None:
-        pipeline = fit_auto(dataset, chosen, seed)
+        with one_blas_thread():
+            pipeline = fit_auto(dataset, chosen, seed)
     else:
         recipe = make_recipe(kind, chosen, seed=seed, epochs=epochs, steps=steps)
         pipeline = fit_network(dataset, row, chosen, recipe, device)

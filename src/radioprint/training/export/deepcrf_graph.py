@@ -29,7 +29,9 @@ def _conv(graph: Graph, maps: str, kernel: Tensor, bias: Tensor | None) -> str:
     assert bias is not None
     outputs, _, _, taps = kernel.shape
     padded = graph.op("Pad", maps, [0, taps // 2, 0, 0, taps // 2, 0])
-    neighbours = graph.op("Concat", *(graph.op("Slice", padded, [t], [t + graph.width], [1]) for t in range(taps)), axis=2)
+    neighbours = graph.op(
+        "Concat", *(graph.op("Slice", padded, [t], [t + graph.width], [1]) for t in range(taps)), axis=2
+    )
     return graph.op("Add", graph.op("MatMul", neighbours, kernel.permute(3, 2, 1, 0).reshape(-1, outputs)), bias)
 
 

@@ -1,0 +1,5 @@
+"""``python -m radioprint``"""
+
+from radioprint.cli import main
+
+main()

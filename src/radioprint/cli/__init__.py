@@ -1,0 +1,22 @@
+"""The command line: parse, call, print."""
+
+import os
+import signal
+import sys
+
+from radioprint.cli.app import app
+from radioprint.cli.output import complain, show_messages
+from radioprint.errors import RadioprintError
+
+
+def main() -> None:
+    show_messages()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    try:
+        app(prog_name="radioprint")
+    except RadioprintError as error:
+        complain(error)
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
