@@ -23,8 +23,8 @@ from radioprint.training.export.graph import INPUT, Graph
 
 _WIDE = 2 * CHANNELS
 _TILE = 6
-_TILES_IN_CACHE = 200
-_LARGEST_CARRIED = 8.0
+_TILES_IN_CACHE = 320
+_LARGEST_CARRIED = 16.0
 _POINTS = np.array([0, 1, -1, 2, -2, 0.5, -0.5])
 
 Positions = NDArray[np.int64]
@@ -45,6 +45,8 @@ _OF_PRODUCTS = _powers(_TILE).T[[0, 2, 4, 1, 3, 5]]  # even outputs first, so th
 class _Block:
     kernel: Floats
     """(taps, inputs, outputs), scaled by the batch norm."""
+    bias: Floats
+    """Added before the clamp. Only the first block's matrix product has room for it."""
     limit: Floats
     rising: NDArray[np.bool_]
     """Where the scale is positive, so that `limit` is a floor and not a ceiling."""
@@ -59,9 +61,10 @@ def _fold(conv: ComplexConv, norm: nn.BatchNorm2d, incoming: Floats) -> _Block:
     state = {name: value.double().numpy() for name, value in norm.state_dict().items()}
     scale = state["weight"] / np.sqrt(state["running_var"] + norm.eps)
     bias = scale * (conv.bias.detach().numpy() + incoming @ kernel.sum(0))
-    offset = bias + state["bias"] - scale * state["running_mean"]
+    early = bias * (conv.real.shape[1] == 1)
+    offset = bias - early + state["bias"] - scale * state["running_mean"]
     carried = np.abs(offset).max() < _LARGEST_CARRIED
-    return _Block(kernel * scale, -bias, scale >= 0, None if carried else offset, offset * carried)
+    return _Block(kernel * scale, early, early - bias, scale >= 0, None if carried else offset, offset * carried)
 
 
 def add_complex_encoder(graph: Graph, encoder: ComplexEncoder) -> str:
@@ -91,14 +94,14 @@ class _Builder:
         padded = graph.op("Pad", INPUT, [0, 1, 0, 0, 1 - graph.width % 2, 0])
         pairs = graph.op("Transpose", graph.reshape(padded, 0, -1, 4), perm=[1, 0, 2])
         halves = graph.op("Slice", pairs, [0], [length]), graph.op("Slice", pairs, [1], [length + 1])
-        fours = graph.op("Concat", *halves, axis=2)
+        fours = graph.op("Pad", graph.op("Concat", *halves, axis=2), [0, 0, 0, 0, 0, 1], np.array(1.0))  # 1 for the bias
         taps = block.kernel.reshape(6, _WIDE)
-        kernels = [graph.constant(np.pad(taps, (rows, (0, 0)))) for rows in ((0, 2), (2, 0))]
+        kernels = [graph.constant(np.vstack([np.pad(taps, (rows, (0, 0))), block.bias])) for rows in ((0, 2), (2, 0))]
         clamp, padding = self._clamp(block, 1), self._padding(block)
 
         def read(positions: Positions) -> str:
             low, high = max(0, int(positions.min())), min(length, int(positions.max()) + 1)
-            samples = graph.reshape(graph.op("Slice", fours, [low], [high]), -1, 8)
+            samples = graph.reshape(graph.op("Slice", fours, [low], [high]), -1, 9)
             maps = clamp([graph.op("MatMul", samples, kernel) for kernel in kernels])
             inside = (positions >= 0) & (positions < length)
             if not inside.all():
@@ -134,11 +137,13 @@ class _Builder:
     def _clamp(self, block: _Block, repeats: int) -> Callable[[list[str]], str]:
         """Pools two halves whose rows hold `repeats` positions, and applies what is left of the ReLU."""
         graph = self._graph
-        floor = graph.constant(np.tile(np.where(block.rising, block.limit, -np.inf), repeats))
+        plain = block.rising.all() and not block.limit.any()
+        floor = np.tile(np.where(block.rising, block.limit, -np.inf), repeats)
         ceiling = np.tile(np.where(block.rising, np.inf, block.limit), repeats)
 
         def clamp(halves: list[str]) -> str:
-            maps = graph.op("Max", *halves, floor)
+            maps = graph.op("Max", *halves)
+            maps = graph.op("Relu", maps) if plain else graph.op("Max", maps, floor)
             if not block.rising.all():
                 maps = graph.op("Min", maps, ceiling)
             if block.shift is not None:
