@@ -40,7 +40,9 @@ def accuracy(files, known, method, steps=None):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", nargs="?", default=Path(os.environ.get("RADIOPRINT_TEST_DATA", "../shared/data")) / "sensors")
+    parser.add_argument(
+        "folder", nargs="?", default=Path(os.environ.get("RADIOPRINT_TEST_DATA", "../shared/data")) / "sensors"
+    )
     parser.add_argument("--method", default="auto")
     parser.add_argument("--steps", type=int)
     options = parser.parse_args()

@@ -16,15 +16,34 @@ from typing import TYPE_CHECKING, Any
 from radioprint.errors import RadioprintError
 
 if TYPE_CHECKING:
+    from radioprint.evaluation.custom import CustomMethod
+    from radioprint.evaluation.evaluate import evaluate
+    from radioprint.evaluation.report import Report
+    from radioprint.evaluation.study import compare
     from radioprint.inspection import inspect
     from radioprint.model.decision import Decision
     from radioprint.model.model import Model, load
     from radioprint.training.train import train
 
-__all__ = ["Decision", "Model", "RadioprintError", "inspect", "load", "train"]
+__all__ = [
+    "CustomMethod",
+    "Decision",
+    "Model",
+    "RadioprintError",
+    "Report",
+    "compare",
+    "evaluate",
+    "inspect",
+    "load",
+    "train",
+]
 
 # Loaded on first use, so that the command starts fast.
 _HOMES = {
+    "CustomMethod": "evaluation.custom",
+    "Report": "evaluation.report",
+    "compare": "evaluation.study",
+    "evaluate": "evaluation.evaluate",
     "Decision": "model.decision",
     "Model": "model.model",
     "inspect": "inspection",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from radioprint import simulate
+from radioprint.evaluation.evaluate import evaluate
 from radioprint.model.decision import Decision
 from radioprint.model.model import load
 from radioprint.training.train import train
@@ -19,6 +20,7 @@ KNOWN, STRANGERS = 6, 3
 class Demo:
     folder: Path
     model: Path
+    report: Path
     session: str
     known: tuple[str, ...]
     decisions: dict[str, list[Decision]]
@@ -29,7 +31,7 @@ class Demo:
 
 
 def run_demo(folder: Path, *, csi: bool = False, seed: int = 0) -> Demo:
-    """Write the captures, two manifests and the model under `folder`, which must be new or empty."""
+    """Write the captures, two manifests, the model and a report under `folder`, which must be new or empty."""
     radios = KNOWN + STRANGERS
     log.info("Simulating %d radios in %s", radios, folder)
     if csi:
@@ -50,4 +52,5 @@ def run_demo(folder: Path, *, csi: bool = False, seed: int = 0) -> Demo:
     train(folder / "train.csv", seed=seed).save(path)
     model = load(path)
     decisions = {radio: model.identify(folder / last / radio) for radio in sorted({row[1] for row in rows})}
-    return Demo(folder, path, last, model.devices, decisions)
+    evaluate(model, folder / "test.csv", folder / "report")
+    return Demo(folder, path, folder / "report" / "report.html", last, model.devices, decisions)

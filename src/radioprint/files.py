@@ -32,3 +32,10 @@ def unused_name(path: Path) -> Path:
     """`path`, or if that exists the first free one of name-2, name-3, ..."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, not after the long work whose result goes there."""
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise RadioprintError(f"{path}: cannot be written, since {folder} is not a writable folder. Name another.")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from radioprint.capture.csi import open_csi
 from radioprint.capture.frames import CsiCapture
-from radioprint.capture.iq import array_files, arrays, raw, sigmf, wav
+from radioprint.capture.iq import array_files, arrays, raw, sigmf, wav, wisig
 from radioprint.capture.recording import Recording
 from radioprint.errors import RadioprintError
 
@@ -34,6 +34,8 @@ READERS: dict[str, Callable[[str], Recording]] = {
     ".mat": array_files.open_mat,
     ".h5": array_files.open_hdf5,
     ".hdf5": array_files.open_hdf5,
+    ".pkl": wisig.open_wisig,
+    ".pickle": wisig.open_wisig,
 }
 _EITHER_KIND = {".npz", ".mat"}
 

@@ -40,3 +40,5 @@ class Recording:
     device: str | None = None
     """Labels that a public data set puts in the file's name."""
     session: str | None = None
+    parts: tuple["Recording", ...] = ()
+    """The separate recordings, each with its device and session, of a file that holds a whole data set."""

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import radioprint as rp
 from radioprint.cli import options as opt
+from radioprint.cli import studies
 from radioprint.cli.output import cell, complain, print_json, print_table, spoken
 
 app = typer.Typer(
@@ -26,7 +27,7 @@ def demo(
     csi: opt.Csi = False,
     seed: opt.Seed = 0,
 ) -> None:
-    """Simulate radios, train on some, and identify them all."""
+    """Simulate radios, train on some, identify them all, and write a report."""
     from radioprint.demo import run_demo
     from radioprint.files import unused_name
 
@@ -39,6 +40,7 @@ def demo(
     print_table([("radio", "known", "decisions", "right"), *rows])
     right, total = sum(row[3] for row in rows), sum(row[2] for row in rows)
     print(f"{right} of {total} right ({right / total:.0%}): the known radio's name, or unknown for a stranger.")
+    print(cell(f"Report: {result.report}"))
     print(cell(f"Next: radioprint identify {result.model} {result.folder / result.session}"))
 
 
@@ -143,6 +145,10 @@ def identify(
             else:
                 table.print(decision)
     raise typer.Exit(bool(failures))
+
+
+app.command()(studies.evaluate)
+app.command()(studies.compare)
 
 
 @app.command()

@@ -17,7 +17,7 @@ from radioprint.capture.opening import Capture, Hints, array_recording, open_cap
 from radioprint.capture.recording import Label, Recording
 from radioprint.dataset.manifest import EVERY_SENDER, Row, normal_address, read_manifest
 from radioprint.errors import RadioprintError
-from radioprint.signal.windows import Windows
+from radioprint.signal.windows import MIN_WINDOW, Windows
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,21 @@ class Source:
     overheard: bool = False
     """The devices are whoever was on the air, not a list that the user made."""
 
+    def labelled(self, batch: Windows, extent: int) -> Windows:
+        return batch.select(self.label(batch, extent) != UNLABELLED)
+
+    def owners(self, starts: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The label of the I/Q signal that begins at each of these samples."""
+        return self.label(Windows(np.empty((len(starts), 0), np.complex64), starts + MIN_WINDOW // 2, starts * 0), 1)
+
 
 def find_sources(data: str, hints: Hints) -> list[Source]:
     """Open and label the captures of a folder, a manifest or a single file."""
     if is_table(data):
         sources = _from_manifest(data, hints)
     else:
-        sources = [label_by_folders(open_capture(name, hints), Path(data)) for name in find_captures(data)]
+        captures = (open_capture(name, hints) for name in find_captures(data))
+        sources = [label_by_folders(part, Path(data)) for capture in captures for part in _parts(capture)]
     return [_composed(source) for source in sources]
 
 
@@ -93,6 +101,10 @@ def count_senders(capture: Capture) -> Counter[str]:
         addresses, counts = np.unique(frames.sender[np.diff(frames.index, prepend=-1) > 0], return_counts=True)
         senders.update({format_address(int(a)): int(n) for a, n in zip(addresses, counts, strict=True) if a >= 0})
     return senders
+
+
+def _parts(capture: Capture) -> tuple[Capture, ...]:
+    return capture.parts if isinstance(capture, Recording) and capture.parts else (capture,)
 
 
 def label_by_folders(capture: Capture, root: Path) -> Source:

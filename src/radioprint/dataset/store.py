@@ -13,6 +13,7 @@ from radioprint.capture.recording import Samples
 from radioprint.dataset.sources import UNLABELLED, Source
 from radioprint.errors import RadioprintError
 from radioprint.signal.front_end import FrontEnd
+from radioprint.signal.windows import Windows
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Dataset:
     """One number for the windows that could be fused: a transmission, or one sender's frames in one capture."""
     start: Rows
     digests: tuple[str, ...]
-    """A hash of each source's windows, empty where it has none."""
+    """The `signature` of each source, empty where it has no windows."""
 
     def batches(self, rows: Rows) -> Iterator[Samples]:
         step = max(1, (1 << 18) // self.values.shape[1])
@@ -61,16 +62,16 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
     try:
         with tempfile.TemporaryFile(prefix="radioprint-") as file:
             for number, source in enumerate(sources):
-                places, digest, count = np.array([place[d] for d in source.devices]), hashlib.sha256(), 0
-                for batch in map(front_end.clean, front_end.cut(source.capture)):
+                places, digest, count = np.array([place[d] for d in source.devices]), "", 0
+                for raw in front_end.cut(source.capture):
+                    digest = digest or signature(raw)
+                    batch = front_end.clean(source.labelled(raw, front_end.extent))
                     label = source.label(batch, front_end.extent)
-                    batch, label = batch.select(label != UNLABELLED), label[label != UNLABELLED]
                     file.write(batch.values.tobytes())
-                    digest.update(batch.values[: max(0, 64 - count)].tobytes())
                     fields = places[label], sessions.index(source.session), number, batch.group, batch.start
                     columns.append(np.stack(np.broadcast_arrays(*fields)))
                     count += len(batch)
-                digests.append(digest.hexdigest()[:16] if count else "")
+                digests.append(digest if count else "")
                 if not count:
                     log.warning("%s: no labelled signal found", source.capture.name)
             device, session, recording, group, start = np.concatenate(columns, axis=1)
@@ -94,6 +95,11 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
         start=start,
         digests=tuple(digests),
     )
+
+
+def signature(first: Windows) -> str:
+    """Recognises a capture again by its first batch of windows, whatever its name or place."""
+    return hashlib.sha256(first.values[:64].tobytes()).hexdigest()[:16]
 
 
 def number_runs(*keys: Rows) -> Rows:

@@ -12,13 +12,15 @@ from radioprint.capture.recording import Recording
 from radioprint.dataset.sources import UNLABELLED, Source
 from radioprint.dataset.store import MIN_WINDOWS
 from radioprint.errors import RadioprintError
+from radioprint.signal.bursts import whole_bursts
 from radioprint.signal.front_end import CsiFrontEnd, FrontEnd, IqFrontEnd, frame_windows, known_rate
 from radioprint.signal.traits import Traits, unit_power
-from radioprint.signal.windows import MAX_WINDOW, MIN_WINDOW, burst_lengths, choose_window
+from radioprint.signal.windows import MAX_WINDOW, MIN_WINDOW, choose_window
 
 log = logging.getLogger(__name__)
 
 _SURVEYED = 4  # recordings of each device
+_ENOUGH = 1 << 16  # samples of signal in each
 _LONGEST_WHOLE_ROW = 8192
 _MIN_SUBCARRIERS = 8
 
@@ -51,7 +53,7 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
     seen: Counter[str] = Counter()
     for source, recording in zip(sources, recordings, strict=True):
         wanted = any(seen[device] < _SURVEYED for device in source.devices)
-        if wanted and (lengths := burst_lengths(recording, sample_rate)):
+        if wanted and (lengths := _burst_lengths(source, recording, sample_rate)):
             surveyed.append((source, lengths))
             seen.update(source.devices)
     rows = [recording.row_length or 0 for recording in recordings]
@@ -77,11 +79,24 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
     sample = [np.empty((0, window), np.complex64)]
     for source, _ in surveyed:
         for batch in front_end.cut(source.capture):
-            values, usable = unit_power(batch.values[source.label(batch, window) != UNLABELLED])
+            values, usable = unit_power(source.labelled(batch, window).values)
             if usable.any():
                 sample.append(values[usable][: max(4, (1 << 22) // window // len(surveyed))])
                 break
     return replace(front_end, traits=Traits.fit(np.concatenate(sample))) if len(sample) > 1 else front_end
+
+
+def _burst_lengths(source: Source, recording: Recording, sample_rate: float) -> list[int]:
+    """The lengths of a source's first labelled bursts."""
+    if recording.row_length:
+        return [recording.row_length]
+    lengths, total = [], 0
+    for start, length, _ in whole_bursts(recording.read(1 << 17), sample_rate, _ENOUGH):
+        if source.owners(np.array([start, start + length // 2])).max() != UNLABELLED:
+            lengths.append(length)
+            if (total := total + length) >= _ENOUGH:
+                break
+    return lengths
 
 
 def _csi_front_end(sources: Sequence[Source]) -> CsiFrontEnd:

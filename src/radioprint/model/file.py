@@ -3,7 +3,6 @@
 import dataclasses
 import io
 import json
-import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,12 @@ import safetensors.numpy
 
 from radioprint.capture.opening import explained
 from radioprint.errors import RadioprintError
-from radioprint.files import write_whole
+from radioprint.files import check_writable, write_whole
 from radioprint.model.network import NetworkEncoder
 from radioprint.model.pipeline import Pipeline
 from radioprint.scoring.calibration import Calibration
+from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
+from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
 from radioprint.scoring.openmax import OpenMaxScorer
 from radioprint.scoring.plda import PldaScorer
 from radioprint.scoring.prototypes import PrototypeScorer
@@ -35,7 +36,8 @@ PARTS: dict[str, Any] = {
     for part in (
         *(IqFrontEnd, CsiFrontEnd, Traits, Calibration),
         *(NetworkEncoder, IqFeatures, CsiResidual),
-        *(PldaScorer, PrototypeScorer, OpenMaxScorer),
+        *(PldaScorer, PrototypeScorer, OpenMaxScorer, StandardisedScorer, NeighbourScorer, OneClassScorer),
+        *(SoftmaxScorer, ReconstructionScorer, ReciprocalPointScorer, AutoencoderScorer),
     )
 }
 
@@ -82,9 +84,7 @@ def check_destination(name: str) -> None:
         raise RadioprintError(
             f"{name}: exists and is not a model, so it is left alone. Name a file like lab.radioprint."
         )
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise RadioprintError(f"{name}: cannot be written, since {folder} is not a writable folder. Name another.")
+    check_writable(path)
 
 
 def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:

@@ -16,7 +16,7 @@ from radioprint.capture.folders import find_captures
 from radioprint.capture.frames import format_address
 from radioprint.capture.opening import Capture, Hints, array_recording, open_capture
 from radioprint.capture.recording import BLOCK_SIZE
-from radioprint.errors import RadioprintError
+from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
 from radioprint.model.file import read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
@@ -147,9 +147,8 @@ def _reported(on_error: Callable[[RadioprintError], None] | None) -> Iterator[No
 
 
 def check_options(*, fuse: int | None, false_reject: float | None, block_size: int = BLOCK_SIZE) -> None:
-    for name, count in (("--fuse", fuse), ("block_size", block_size)):
-        if count is not None and not (isinstance(count, int | np.integer) and 1 <= count < 1 << 62):
-            raise RadioprintError(f"{name} cannot be {count}. Give a whole number from 1.")
+    whole_number("--fuse", 1 if fuse is None else fuse)
+    whole_number("block_size", block_size)
     if false_reject is not None and not 0 < false_reject < 1:
         raise RadioprintError(f"--false-reject cannot be {false_reject}. Give a share between 0 and 1, such as 0.05.")
 

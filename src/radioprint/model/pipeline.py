@@ -23,6 +23,10 @@ DEFAULT_FRAMES = 50
 Encoder = Callable[[Samples], Floats]
 
 
+def embed(encoder: Encoder, batches: Iterable[Samples]) -> Floats:
+    return np.concatenate(list(map_ahead(encoder, batches)))
+
+
 class Evidence(NamedTuple):
     """What is left of a batch of windows once they are encoded."""
 

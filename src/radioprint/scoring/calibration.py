@@ -1,16 +1,29 @@
 """From a score to a p-value: the share of held-out decisions on known radios that ranked as low or lower."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from radioprint.scoring.scorer import Labels
+from radioprint.scoring.scorer import Labels, Scorer
 from radioprint.scoring.tails import Floats, fit_gpd, gpd_survival
 
 _KNOTS = 128
 _MIN_DECISIONS = 6
 _MIN_FOR_SHAPE = 30
+
+
+class Trial(NamedTuple):
+    """Decisions on held-out windows of known radios."""
+
+    fused: int
+    ranks: Floats
+
+    @classmethod
+    def of(cls, scorer: Scorer, count: int, mean: Floats) -> "Trial":
+        return cls(count, scorer.score(mean, np.full(len(mean), count)).rank)
 
 
 @dataclass(frozen=True)
@@ -27,8 +40,10 @@ class Calibration:
     """(counts, 2) the shape and scale of a generalised Pareto tail below the first knot."""
 
     @classmethod
-    def fit(cls, ranks: Mapping[int, Floats]) -> "Calibration":
-        """`ranks` holds the held-out decisions made from each number of windows."""
+    def fit(cls, trials: Iterable[Trial]) -> "Calibration":
+        ranks = defaultdict(list)
+        for trial in trials:
+            ranks[trial.fused] += trial.ranks.tolist()
         counts = [count for count in sorted(ranks) if count == 1 or len(ranks[count]) >= _MIN_DECISIONS]
         knots, shares, tails = [], [], []
         for count in counts:

@@ -58,12 +58,16 @@ class PldaScorer(Scorer):
         return {}
 
     def _at(self, level: int) -> tuple[Floats, Floats, float]:
-        """For a total weight of 2^(level / 2): a basis in which one radio has unit variance, and all radios' variance."""
+        """For a total weight of 2^(level / 2): a basis that whitens one radio, and all radios' variance in it."""
         if level not in self._whiteners:
             whiten = np.linalg.inv(np.linalg.cholesky(self.window / 2 ** (level / 2) + self.session)).T
             spread, rotation = np.linalg.eigh(whiten.T @ self.radio @ whiten)
             self._whiteners[level] = whiten @ rotation, 1 + spread, float(np.log1p(spread).sum())
         return self._whiteners[level]
+
+    def view(self, embeddings: Floats) -> Floats:
+        basis, variance, _ = self._at(round(2 * np.log2(np.median(embeddings[:, -1]))))
+        return unweighted(embeddings) @ basis * np.sqrt(1 - 1 / np.maximum(variance, 1))
 
     def score(self, mean: Floats, counts: Labels) -> Verdict:
         """The log-likelihood ratio of the nearest radio against radios in general.

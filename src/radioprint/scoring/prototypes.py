@@ -15,6 +15,8 @@ class PrototypeScorer(Scorer):
     prototypes: Floats
     threshold: float
     """ω, the squared distance at which the tail starts."""
+    tail_share: float
+    """Of the training windows, those beyond ω."""
     shape: float
     scale: float
     significance: float
@@ -26,7 +28,9 @@ class PrototypeScorer(Scorer):
     ) -> "PrototypeScorer":
         distances = np.square(embeddings - prototypes[labels]).sum(1)
         threshold = float(np.quantile(distances, quantile))
-        return cls(prototypes, threshold, *fit_gpd(distances[distances > threshold] - threshold), significance)
+        return cls(
+            prototypes, threshold, 1 - quantile, *fit_gpd(distances[distances > threshold] - threshold), significance
+        )
 
     @property
     def device_count(self) -> int:

@@ -36,6 +36,10 @@ class Scorer(ABC):
     def score(self, mean: Floats, counts: Labels) -> Verdict:
         """Judge each row of `mean`, which was averaged over `counts` windows."""
 
+    def view(self, embeddings: Floats) -> Floats:
+        """The embeddings in coordinates where distances mean what they do to this scorer, for pictures."""
+        return embeddings
+
     def published_rule(self, verdict: Verdict) -> NDArray[np.bool_] | None:
         """Which decisions are accepted, if the method has a rule of its own for when no false-reject rate is asked."""
         return None

@@ -91,8 +91,11 @@ class Detector:
 def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
     """The cells without the receiver's DC offset, and their power. Stuck and non-finite cells are silenced."""
     with np.errstate(over="ignore", invalid="ignore"):
-        live = (np.vecdot(cells, cells).real < 1e30) & (cells[:, 0] != cells[:, -1])
-    live[~live] = (cells[~live] != cells[~live, :1]).any(1) & (np.abs(cells[~live]) < 1e14).all(1)
+        live = np.vecdot(cells, cells).real < 1e30
+    stuck = cells[:, 0] == cells[:, -1]
+    stuck[stuck] = (cells[stuck] == cells[stuck, :1]).all(1)
+    # A slow carrier that clips is constant for a cell now and then, and is not stuck.
+    live &= ~stuck if stuck.mean() > 0.25 else ~stuck | (cells[:, 0] != 0)
     if not live.all():
         cells = np.where(live[:, None], cells, np.complex64(0))
     if live.any():

@@ -78,9 +78,9 @@ class IqFrontEnd:
                 f"{self.frequency:.12g} Hz. Record at that frequency, or train a model for this one."
             )
         if capture.row_length is None:
-            batches = cut_stream(_counting_gaps(capture, block_size), self.sample_rate, self.window)
+            batches = cut_stream(capture.name, _counting_gaps(capture, block_size), self.sample_rate, self.window)
         elif capture.row_length >= self.window:
-            batches = cut_rows(capture.read(block_size), capture.row_length, self.window)
+            batches = cut_rows(capture, block_size, self.window)
         else:
             raise RadioprintError(
                 f"{capture.name}: its rows have {capture.row_length} samples, but a window has {self.window}. "

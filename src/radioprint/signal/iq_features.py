@@ -1,4 +1,4 @@
-"""What `auto` measures in I/Q: flaws of the transmitter that a room changes little. The spectrum's shape is left out."""
+"""What `auto` measures in I/Q: flaws of the transmitter that a room changes little. The spectrum is left out."""
 
 from dataclasses import dataclass
 

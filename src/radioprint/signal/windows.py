@@ -1,5 +1,6 @@
 """Windows: the unit that encoders take, and how they are cut from an I/Q recording."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Recording, Samples
-from radioprint.signal.bursts import find_bursts, whole_bursts
+from radioprint.signal.bursts import find_bursts
+
+log = logging.getLogger(__name__)
 
 MIN_WINDOW = 32
 DEFAULT_WINDOW = 4800
@@ -40,17 +43,23 @@ class Windows:
         return replace(self, values=self.values[chosen], start=self.start[chosen], group=self.group[chosen])
 
 
-def cut_stream(blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:
+def cut_stream(name: str, blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:
     """Cut each burst into whole windows from its start. What is left at its end is not used."""
     parts: list[tuple[Samples, int, int]] = []
     rest: Samples = np.empty(0, np.complex64)
     rest_of, gathered = (-1, -1), 0  # the transmission that `rest` belongs to, and where it ends
+    signal = missed = 0  # samples in all bursts, and in those that gave no window
+    unused = 0  # the length of the current burst, while it has given none
     for found in find_bursts(blocks, sample_rate):
         for start, samples, transmission in found.bursts:
             end = start + len(samples)
-            if rest_of == (transmission, start):
+            signal += len(samples)
+            if continued := rest_of == (transmission, start):
                 samples, start = np.concatenate([rest, samples]), start - len(rest)
+            else:
+                missed += unused
             used = len(samples) // window * window
+            unused = len(samples) if not used and (unused or not continued) else 0
             rest, rest_of = samples[used:], (transmission, end)
             if used:
                 parts.append((samples[:used].reshape(-1, window), start, transmission))
@@ -60,6 +69,9 @@ def cut_stream(blocks: Iterable[Samples], sample_rate: float, window: int) -> It
             parts, gathered = [], 0
     if parts:
         yield _joined(parts, window, frozenset())
+    if 4 * (missed := missed + unused) > signal > window:
+        share = round(100 * missed / signal)
+        log.warning("%s: %d%% of the signal is in bursts shorter than a window (%d samples)", name, share, window)
 
 
 def _joined(parts: list[tuple[Samples, int, int]], window: int, still_open: frozenset[int]) -> Windows:
@@ -71,26 +83,15 @@ def _joined(parts: list[tuple[Samples, int, int]], window: int, still_open: froz
     )
 
 
-def cut_rows(blocks: Iterable[Samples], row_length: int, window: int) -> Iterator[Windows]:
-    """Cut rows that the user has already separated. They all share group 0."""
-    per_row, offset = row_length // window, 0
-    for block in blocks:
-        rows = block.reshape(-1, row_length)
-        start = (offset + row_length * np.arange(len(rows))[:, None] + window * np.arange(per_row)).ravel()
-        yield Windows(rows[:, : per_row * window].reshape(-1, window), start, np.zeros_like(start))
+def cut_rows(recording: Recording, block_size: int, window: int) -> Iterator[Windows]:
+    """Cut rows that are already separate. They form one group, or one for each labelled stretch."""
+    length, offset = recording.row_length or window, 0
+    per_row, borders = length // window, np.array([label.start for label in recording.labels], np.int64)
+    for block in recording.read(block_size):
+        rows = block.reshape(-1, length)
+        start = (offset + length * np.arange(len(rows))[:, None] + window * np.arange(per_row)).ravel()
+        yield Windows(rows[:, : per_row * window].reshape(-1, window), start, np.searchsorted(borders, start, "right"))
         offset += len(block)
-
-
-def burst_lengths(recording: Recording, sample_rate: float, *, enough: int = 16 * DEFAULT_WINDOW) -> list[int]:
-    """The lengths of a recording's first bursts, which together hold about `enough` samples."""
-    if recording.row_length:
-        return [recording.row_length]
-    lengths, total = [], 0
-    for _, length, _ in whole_bursts(recording.read(1 << 17), sample_rate, enough):
-        lengths.append(length)
-        if (total := total + length) >= enough:
-            break
-    return lengths
 
 
 def choose_window(lengths: Iterable[int]) -> int | None:

@@ -55,8 +55,6 @@ class ComplexUpConv(ComplexConv):
 class ComplexEncoder(nn.Module):
     """(batch, window, 2) -> (batch, 128)"""
 
-    features = FEATURES
-
     def __init__(self, window: int) -> None:
         super().__init__()
         blocks = block_count(window)

@@ -10,6 +10,9 @@ from torch.nn import functional
 CHANNELS = 64
 BRANCH = CHANNELS // 4
 FEATURES = 52
+FLAT = (1.0, 0.0)
+"""The CSI of no channel at all, taken off the input. Radios differ from it by a few percent, which dropout on the
+constant would drown: stage I then maps every frame to one point."""
 
 
 def _image(maps: Tensor) -> Tensor:
@@ -55,8 +58,6 @@ class Block(nn.Module):
 class DeepCrfEncoder(nn.Module):
     """(batch, subcarriers, 2) -> (batch, 52)"""
 
-    features = FEATURES
-
     def __init__(self, subcarriers: int) -> None:
         super().__init__()
         self.shared = nn.Conv2d(1, CHANNELS, (3, 1), padding=(1, 0))
@@ -64,6 +65,10 @@ class DeepCrfEncoder(nn.Module):
         self.blocks = nn.ModuleList([Block(), Block()])
         self.dropout = nn.Dropout(0.5)
         self.linear = nn.Linear(CHANNELS * ((subcarriers + 1) // 2), FEATURES)
+        self.flat = nn.Buffer(torch.tensor(FLAT), persistent=False)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d | nn.Linear) and module.bias is not None:
+                nn.init.zeros_(module.bias)  # random biases would put a constant back
 
     def first_kernel(self) -> Tensor:
         """The filters that both parts share, as one convolution from 2 channels to 128: (128, 2, 1, 3)."""
@@ -72,7 +77,7 @@ class DeepCrfEncoder(nn.Module):
 
     def forward(self, csi: Tensor) -> Tensor:
         assert self.shared.bias is not None
-        maps = _maps(functional.conv2d(_image(csi), self.first_kernel(), self.shared.bias.repeat(2), padding=(0, 1)))
+        maps = _maps(functional.conv2d(_image(csi - self.flat), self.first_kernel(), self.shared.bias.repeat(2), padding=(0, 1)))
         maps = _activate(self.joint(_activate(maps)))
         for block in self.blocks:
             maps = block(maps)

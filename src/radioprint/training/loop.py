@@ -78,6 +78,7 @@ def run_stage(title: str, objective: Objective, feed: Feed, *, learning_rate: fl
     with progress(title, int(total)) as advance:
         while step < total and stale != recipe.patience:
             step += 1
+            optimiser.param_groups[0]["lr"] = learning_rate * min(1, step / recipe.warm_up)
             objective.train()
             for module in objective.modules():
                 if isinstance(module, torch.nn.BatchNorm2d):
@@ -97,7 +98,7 @@ def run_stage(title: str, objective: Objective, feed: Feed, *, learning_rate: fl
                 if not stale:
                     best_loss, best_state = checked, copy.deepcopy(objective.state_dict())
                 elif recipe.halve_after and stale % recipe.halve_after == 0:
-                    optimiser.param_groups[0]["lr"] /= 2
+                    learning_rate /= 2
             advance(
                 f"epoch {math.ceil(step / per_epoch)}" + f", best validation loss {best_loss:.4f}" * bool(best_state)
             )

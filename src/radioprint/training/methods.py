@@ -1,18 +1,20 @@
 """The table of methods. Each row says how the encoder is trained and which scorer judges its output."""
 
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from radioprint.errors import RadioprintError
+from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
+from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
 from radioprint.scoring.openmax import OpenMaxScorer
 from radioprint.scoring.prototypes import PrototypeScorer
 from radioprint.scoring.scorer import Labels, Scorer, group_means
 from radioprint.scoring.tails import Floats
-from radioprint.training.recipe import DEFAULT_STEPS, FOR_KIND, Recipe
 
 Settings = Mapping[str, Any]
+
+_KIND_NAMES = {"iq": "I/Q", "csi": "CSI"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Method:
     kinds: tuple[str, ...] = ("iq", "csi")
     settings: Settings = field(default_factory=dict)
     """What ``--set`` can change, with the defaults. Those that are fields of `Recipe` go into the training."""
+    fixed: Settings = field(default_factory=dict)
+    """Fields of `Recipe` that make the method what it is."""
     scorer: Callable[[Embedded, Settings], Scorer] | None = None
     """None for `auto`, which has no network."""
     output: str = "features"
@@ -57,35 +61,76 @@ def _openmax(data: Embedded, settings: Settings) -> Scorer:
     )
 
 
+def _neighbours(data: Embedded, settings: Settings) -> Scorer:
+    on_sphere = "margin" in settings  # the triplet loss works on embeddings of unit length
+    return NeighbourScorer.fit(data.values, data.labels, neighbours=settings["neighbours"], on_sphere=on_sphere)
+
+
+_TAIL = {"tail": 0.05, "euclidean_scale": 200.0}
+_MTPL_LOSSES = {"classification_weight": 1.0, "prototype_weight": 0.05, "reconstruction_weight": 0.1}
+
 METHODS = {
     "auto": Method(settings={"drift": 0.1, "terms": 11}),
-    "mtpl": Method(
-        kinds=("iq",),
-        settings={
-            "classification_weight": 1.0,
-            "prototype_weight": 0.05,
-            "reconstruction_weight": 0.1,
-            "quantile": 0.9,
-            "significance": 0.01,
-        },
-        scorer=_prototypes,
-    ),
+    "mtpl": Method(kinds=("iq",), settings=_MTPL_LOSSES | {"quantile": 0.9, "significance": 0.01}, scorer=_prototypes),
     "c2t-openmax": Method(
         kinds=("csi",),
-        settings={"centre_weight": 0.001, "confidence": 0.8, "tail": 0.05, "euclidean_scale": 200.0},
+        settings={"centre_weight": 0.001, "confidence": 0.8} | _TAIL,
         scorer=_openmax,
         output="logits",
         scores_augmented=True,
     ),
+    "softmax": Method(scorer=lambda data, _: SoftmaxScorer(len(data.devices)), output="logits"),
+    "openmax": Method(settings=_TAIL, scorer=_openmax, output="logits", scores_augmented=True),
+    "mlosr": Method(
+        settings={"classification_weight": 0.5, "reconstruction_weight": 0.5},
+        fixed={"absolute_error": True},
+        scorer=lambda data, _: ReconstructionScorer(len(data.devices)),
+        output="logits and error",
+    ),
+    "sr2cnn": Method(
+        settings={"centre_weight": 0.03, "reconstruction_weight": 10.0},
+        scorer=lambda data, _: StandardisedScorer.fit(data.values, data.labels),
+    ),
+    "triplet": Method(settings={"margin": 0.1, "neighbours": 15}, fixed={"objective": "triplet"}, scorer=_neighbours),
+    "arpl": Method(
+        settings={"radius_weight": 0.1},
+        fixed={"objective": "reciprocal-points"},
+        scorer=lambda data, _: ReciprocalPointScorer(data.learned["points"]),
+    ),
+    "cssr": Method(
+        settings={"code_size": 16},
+        fixed={"objective": "autoencoders"},
+        scorer=lambda data, _: AutoencoderScorer.fit(
+            data.values, data.labels, data.learned["encoders"], data.learned["decoders"]
+        ),
+    ),
 }
 
-_OF_EVERY_NETWORK = {
-    "iq": ("learning_rate", "weight_decay", "batch_size"),
-    "csi": ("learning_rate", "weight_decay", "batch_size", "patience", "contrastive_rate", "temperature"),
+
+def _changed(name: str, **settings: float) -> Method:
+    return replace(METHODS[name], settings={**METHODS[name].settings, **settings})
+
+
+# MTPL's Table 5 and C²T-OpenMax's Table 2, without the full method's own row.
+ABLATIONS = {
+    "mtpl": {
+        "classification loss only": _changed("mtpl", prototype_weight=0.0, reconstruction_weight=0.0),
+        "no prototype loss": _changed("mtpl", prototype_weight=0.0),
+        "no reconstruction loss": _changed("mtpl", reconstruction_weight=0.0),
+        "no classification loss": _changed("mtpl", classification_weight=0.0),
+        "kNN for the GPD": Method(kinds=("iq",), settings=_MTPL_LOSSES | {"neighbours": 15}, scorer=_neighbours),
+        "one-class SVM for the GPD": Method(
+            kinds=("iq",),
+            settings=_MTPL_LOSSES,
+            scorer=lambda data, _: OneClassScorer.fit(data.values, data.labels, outliers=0.05),
+        ),
+    },
+    "c2t-openmax": {
+        "no centre loss, no screening": _changed("c2t-openmax", centre_weight=0.0, confidence=0.0),
+        "no screening": _changed("c2t-openmax", confidence=0.0),
+        "no centre loss": _changed("c2t-openmax", centre_weight=0.0),
+    },
 }
-_SHARES = {"quantile", "significance", "tail", "confidence"}
-_POSITIVE = {"learning_rate", "contrastive_rate", "temperature", "euclidean_scale", "patience", "terms", "batch_size"}
-_KIND_NAMES = {"iq": "I/Q", "csi": "CSI"}
 
 
 def find_method(name: str) -> Method:
@@ -100,35 +145,3 @@ def check_kind(name: str, method: Method, kind: str, data: str) -> None:
         raise RadioprintError(
             f"{data}: holds {_KIND_NAMES[kind]}, but {name} takes {_KIND_NAMES[method.kinds[0]]}. Use one of {suited}."
         )
-
-
-def resolve_settings(name: str, method: Method, kind: str, changes: Settings) -> dict[str, Any]:
-    """The method's settings with the user's changes, which may be text."""
-    shared = _OF_EVERY_NETWORK[kind] if method.scorer else ()
-    settings = {key: getattr(FOR_KIND[kind], key) for key in shared} | dict(method.settings)
-    for written, text in changes.items():
-        key = written.strip().lower().replace("-", "_").replace("center", "centre")
-        if key not in settings:
-            known = ", ".join(f"{other}={value}" for other, value in settings.items())
-            raise RadioprintError(f"{name} has no setting {written!r}. Its settings are {known}.")
-        settings[key] = _number(key, text, whole=isinstance(settings[key], int))
-    return settings
-
-
-def _number(key: str, text: Any, *, whole: bool) -> float:
-    try:
-        value = float(text)
-    except (TypeError, ValueError):
-        value = math.nan
-    highest = 1 if key in _SHARES else 1e9
-    if not 0 <= value <= highest or (key in _POSITIVE and value == 0) or (whole and not value.is_integer()):
-        wanted = f"{'a whole' if whole else 'a'} number {'above' if key in _POSITIVE else 'from'} 0"
-        raise RadioprintError(f"The setting {key} cannot be {text!r}. Give {wanted}{' to 1' * (key in _SHARES)}.")
-    return int(value) if whole else value
-
-
-def make_recipe(kind: str, settings: Settings, *, seed: int, epochs: int | None, steps: int | None) -> Recipe:
-    """A number of epochs from the user lifts the default cap on updates."""
-    own = {item.name: settings[item.name] for item in fields(Recipe) if item.name in settings}
-    recipe = replace(FOR_KIND[kind], **own, seed=seed, steps=steps or (None if epochs else DEFAULT_STEPS[kind]))
-    return replace(recipe, epochs=epochs or recipe.epochs)

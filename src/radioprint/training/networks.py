@@ -1,62 +1,97 @@
-"""From a recipe and a data set to a trained network."""
+"""From recipes and a data set to trained networks. A stage that several recipes share is trained once."""
 
-from dataclasses import dataclass
+import copy
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import torch
+from torch import nn
 
 from radioprint.capture.recording import Samples
 from radioprint.dataset.store import Dataset, Rows
-from radioprint.model.network import NetworkEncoder
+from radioprint.errors import RadioprintError
 from radioprint.scoring.scorer import Labels
 from radioprint.scoring.tails import Floats
 from radioprint.training.complex_net import ComplexEncoder
 from radioprint.training.deepcrf_net import DeepCrfEncoder
-from radioprint.training.export import export
 from radioprint.training.loop import Feed, pick_device, run_stage
-from radioprint.training.objectives import Classify, Contrastive, Objective
+from radioprint.training.objectives import OBJECTIVES, Contrastive, Objective, Task
 from radioprint.training.recipe import Recipe
+
+_OF_STAGE_ONE = (
+    *("encoder", "weight_decay", "batch_size", "epochs", "halve_after", "patience"),
+    *("augment", "contrastive_rate", "temperature", "seed"),
+)
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A trained network, giving what scorers need as NumPy arrays."""
-
     objective: Objective
-    feed: Feed
-    width: int
-
-    def export(self, output: str) -> NetworkEncoder:
-        return export(self.objective, self.width, output)
+    steps: int
+    seconds: float
 
     def heads(self) -> dict[str, Floats]:
         return {name: value.detach().double().numpy() for name, value in self.objective.named_parameters(recurse=False)}
 
-    def augmented(self, count: int) -> tuple[Samples, Labels]:
+
+class Networks:
+    """The networks trained on one split of one data set."""
+
+    def __init__(self, dataset: Dataset, split: tuple[Rows, Rows], recipe: Recipe, device: str | None) -> None:
+        self._dataset = dataset
+        self._feed = Feed(dataset, split, pick_device(device), augment=recipe.augment, seed=recipe.seed)
+        self._done: dict[Recipe, Trained] = {}
+
+    def train(self, recipe: Recipe) -> Trained:
+        if recipe not in self._done:
+            first = self._stage_one(recipe) if recipe.contrastive else None
+            with self._seeded(recipe.seed + bool(first)):
+                encoder = copy.deepcopy(first.objective.encoder) if first else self._encoder(recipe)
+                objective = OBJECTIVES[recipe.objective](encoder, self._task(encoder), recipe)
+                steps = recipe.steps and recipe.steps - (first.steps if first else 0)
+                done = self._run("Stage II" if first else "Training", objective, recipe.learning_rate, steps)
+            self._done[recipe] = replace(done, seconds=done.seconds + (first.seconds if first else 0))
+        return self._done[recipe]
+
+    def augmented(self, count: int, seed: int) -> tuple[Samples, Labels]:
         """A fixed draw of augmented training frames."""
-        assert self.feed.augmenter is not None
-        generator = torch.Generator(self.feed.device).manual_seed(self.objective.recipe.seed + 1)
-        frames, labels = self.feed.augmenter.draw(count, generator)
+        assert self._feed.augmenter is not None
+        frames, labels = self._feed.augmenter.draw(count, torch.Generator(self._feed.device).manual_seed(seed + 1))
         return torch.view_as_complex(frames).cpu().numpy(), labels.cpu().numpy()
 
+    def _stage_one(self, whole: Recipe) -> Trained:
+        shared = {name: getattr(whole, name) for name in _OF_STAGE_ONE}
+        recipe = Recipe(objective="contrastive", steps=whole.steps and whole.steps // 2, warm_up=200, **shared)
+        if recipe not in self._done:
+            with self._seeded(recipe.seed):
+                encoder = self._encoder(recipe)
+                objective = Contrastive(encoder, self._task(encoder), recipe)
+                self._done[recipe] = self._run("Stage I", objective, recipe.contrastive_rate, recipe.steps)
+        return self._done[recipe]
 
-def train_network(dataset: Dataset, split: tuple[Rows, Rows], recipe: Recipe, device: str | None) -> Trained:
-    """Train each stage in turn. The caller's random state is left as it was."""
-    front_end, target = dataset.front_end, pick_device(device)
-    feed = Feed(dataset, split, target, augment=recipe.augment, seed=recipe.seed)
-    with (
-        torch.random.fork_rng([target] if target.type == "cuda" else []),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-    ):
-        torch.manual_seed(recipe.seed)
-        encoder = (ComplexEncoder if front_end.kind == "iq" else DeepCrfEncoder)(front_end.width)
-        steps = recipe.steps
-        if recipe.contrastive:
-            first = Contrastive(encoder, encoder.features, recipe)
-            used = run_stage("Stage I", first, feed, learning_rate=recipe.contrastive_rate, steps=steps and steps // 2)
-            steps = steps and steps - used
-        objective = Classify(
-            encoder, encoder.features, recipe, devices=len(dataset.devices), width=front_end.width, kind=front_end.kind
-        )
-        title = "Stage II" if recipe.contrastive else "Training"
-        run_stage(title, objective, feed, learning_rate=recipe.learning_rate, steps=steps)
-    return Trained(objective.cpu(), feed, front_end.width)
+    def _run(self, title: str, objective: Objective, learning_rate: float, steps: int | None) -> Trained:
+        began = time.perf_counter()
+        used = run_stage(title, objective, self._feed, learning_rate=learning_rate, steps=steps)
+        return Trained(objective.cpu(), used, time.perf_counter() - began)
+
+    def _encoder(self, recipe: Recipe) -> nn.Module:
+        front_end = self._dataset.front_end
+        return (recipe.encoder or (ComplexEncoder if front_end.kind == "iq" else DeepCrfEncoder))(front_end.width)
+
+    def _task(self, encoder: nn.Module) -> Task:
+        front_end = self._dataset.front_end
+        with torch.no_grad():
+            shape = encoder.eval()(torch.zeros(2, front_end.width, 2)).shape
+        if len(shape) != 2 or shape[0] != 2:
+            raise RadioprintError(f"The encoder gave shape {tuple(shape)} for 2 windows. Return (windows, features).")
+        return Task(front_end.kind, front_end.width, shape[1], len(self._dataset.devices))
+
+    @contextmanager
+    def _seeded(self, seed: int) -> Iterator[None]:
+        """The caller's random state is left as it was."""
+        gpus = [self._feed.device] if self._feed.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            torch.manual_seed(seed)
+            yield

@@ -1,12 +1,16 @@
 """Everything that decides how a network is trained."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """Methods with equal recipes differ only in their scorer, and can share one training."""
 
+    encoder: Callable[[int], Any] | None = None
+    """Builds a researcher's own module for a width; by default the paper's for the kind of data."""
     objective: str = "classify"
     classification_weight: float = 1.0
     prototype_weight: float = 0.0
@@ -16,6 +20,8 @@ class Recipe:
     reconstruction_weight: float = 0.0
     absolute_error: bool = False
     margin: float = 0.1
+    radius_weight: float = 0.1
+    code_size: int = 16
 
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
@@ -23,6 +29,8 @@ class Recipe:
     epochs: int = 100
     steps: int | None = None
     """A cap on updates, shared equally by the stages."""
+    warm_up: int = 1
+    """Updates over which the learning rate rises to its full value."""
     halve_after: int | None = 20
     """Epochs without a better validation loss."""
     patience: int | None = None

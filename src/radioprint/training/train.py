@@ -4,6 +4,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from radioprint.capture.opening import Hints
 from radioprint.dataset.sources import Source, array_sources, find_sources
-from radioprint.dataset.store import Dataset, read_dataset, trainable
-from radioprint.dataset.survey import choose_front_end, kind_of
+from radioprint.dataset.store import Dataset
+from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
 from radioprint.model.model import Model, PathLike
-from radioprint.model.parallel import one_blas_thread
-from radioprint.training.fitting import fit_auto, fit_network
-from radioprint.training.methods import check_kind, find_method, make_recipe, resolve_settings
+from radioprint.training.fitting import Trainer, load_dataset
+from radioprint.training.methods import check_kind, find_method
+from radioprint.training.settings import Budget, check_device, resolve_settings
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ def train(
         format, sample_rate, bandwidth: What a file does not say itself.
     """
     row = find_method(method)
-    check_budget(seed=seed, epochs=epochs, steps=steps, device=device)
+    budget = Budget(seed=seed, epochs=epochs, steps=steps)
+    check_device(device)
     hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
     if isinstance(data, str | os.PathLike):
         if not (labels is None and sessions is None and subcarriers is None):
@@ -65,16 +67,11 @@ def train(
     kind = kind_of(sources)
     check_kind(method, row, kind, name)
     chosen = resolve_settings(method, row, kind, settings or {})
-    with one_blas_thread():
-        dataset = trainable(read_dataset(sources, choose_front_end(sources, window)), name)
+    trainer = Trainer(load_dataset(sources, window, name), budget, device)
+    dataset = trainer.dataset
     log.info("%s", describe(dataset))
-    if row.scorer is None:
-        with one_blas_thread():
-            pipeline = fit_auto(dataset, chosen, seed)
-    else:
-        recipe = make_recipe(kind, chosen, seed=seed, epochs=epochs, steps=steps)
-        pipeline = fit_network(dataset, row, chosen, recipe, device)
-    record = {"settings": chosen, "seed": seed, "epochs": epochs, "steps": steps, **_data_record(dataset)}
+    pipeline = trainer.fit(row, chosen).pipeline
+    record = {"settings": chosen, **asdict(budget), **_data_record(dataset)}
     return Model(
         method=method,
         devices=dataset.devices,
@@ -82,18 +79,6 @@ def train(
         addresses=_addresses(sources, dataset.devices),
         training=record,
     )
-
-
-def check_budget(*, seed: int, epochs: int | None, steps: int | None, device: str | None) -> None:
-    for name, value, least in (("--seed", seed, 0), ("--epochs", epochs, 1), ("--steps", steps, 1)):
-        if value is not None and not (isinstance(value, int) and least <= value < 1 << 62):
-            raise RadioprintError(f"{name} cannot be {value!r}. Give a whole number from {least}.")
-    if device not in (None, "cpu", "cuda"):
-        raise RadioprintError(f"There is no device {device!r} to train on. Use cpu or cuda.")
-    if device == "cuda":
-        from radioprint.training.loop import pick_device
-
-        pick_device(device)
 
 
 def describe(dataset: Dataset) -> str:

@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from radioprint.capture.iq.arrays import Variable, from_variable, pick_samples, tuning_in_variables
+from radioprint.capture.iq.liverpool import open_lora
 from radioprint.capture.iq.names import tuning_in_name
 from radioprint.capture.iq.raw import Opener
 from radioprint.capture.recording import Recording
@@ -37,7 +38,8 @@ def open_npz(name: str) -> Recording:
 
 
 def open_hdf5(name: str) -> Recording:
-    return _recording(name, "hdf5", _hdf5(name, matlab=False))
+    variables = _hdf5(name, matlab=False)
+    return open_lora(name, variables) or _recording(name, "hdf5", variables)
 
 
 def open_mat(name: str) -> Recording:

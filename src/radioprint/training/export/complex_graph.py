@@ -18,7 +18,7 @@ from torch import nn
 
 from radioprint.model.network import run_size
 from radioprint.scoring.tails import Floats
-from radioprint.training.complex_net import CHANNELS, ComplexConv, ComplexEncoder
+from radioprint.training.complex_net import CHANNELS, ComplexConv, ComplexDecoder, ComplexEncoder, ComplexUpConv
 from radioprint.training.export.graph import INPUT, Graph
 
 _WIDE = 2 * CHANNELS
@@ -81,6 +81,21 @@ def add_complex_encoder(graph: Graph, encoder: ComplexEncoder) -> str:
     return graph.linear(graph.op("Flatten", graph.op("Transpose", maps, perm=[1, 0, 2])), encoder.linear)
 
 
+def add_complex_decoder(graph: Graph, features: str, decoder: ComplexDecoder) -> str:
+    """The rebuilt windows, (batch, width, 2)."""
+
+    def grow(maps: str, conv: nn.Module) -> str:
+        assert isinstance(conv, ComplexUpConv)
+        kernel, extra = conv.kernel()[:, :, 0].transpose(0, 1), 1 - conv.length % 2
+        return graph.op("ConvTranspose", maps, kernel, conv.bias, strides=[2], pads=[1, 1], output_padding=[extra])
+
+    maps = graph.op("Transpose", graph.reshape(graph.linear(features, decoder.linear), 0, -1, _WIDE), perm=[0, 2, 1])
+    for conv, norm in zip(decoder.convs, decoder.norms, strict=True):
+        statistics = (norm.state_dict()[name] for name in ("weight", "bias", "running_mean", "running_var"))
+        maps = graph.op("BatchNormalization", graph.op("Relu", grow(maps, conv)), *statistics)
+    return graph.op("Transpose", grow(maps, decoder.last), perm=[0, 2, 1])
+
+
 class _Builder:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -94,7 +109,9 @@ class _Builder:
         padded = graph.op("Pad", INPUT, [0, 1, 0, 0, 1 - graph.width % 2, 0])
         pairs = graph.op("Transpose", graph.reshape(padded, 0, -1, 4), perm=[1, 0, 2])
         halves = graph.op("Slice", pairs, [0], [length]), graph.op("Slice", pairs, [1], [length + 1])
-        fours = graph.op("Pad", graph.op("Concat", *halves, axis=2), [0, 0, 0, 0, 0, 1], np.array(1.0))  # 1 for the bias
+        fours = graph.op(
+            "Pad", graph.op("Concat", *halves, axis=2), [0, 0, 0, 0, 0, 1], np.array(1.0)
+        )  # 1 for the bias
         taps = block.kernel.reshape(6, _WIDE)
         kernels = [graph.constant(np.vstack([np.pad(taps, (rows, (0, 0))), block.bias])) for rows in ((0, 2), (2, 0))]
         clamp, padding = self._clamp(block, 1), self._padding(block)

@@ -10,7 +10,8 @@ from radioprint.training.export.graph import INPUT, Graph
 def add_deepcrf_encoder(graph: Graph, encoder: DeepCrfEncoder) -> str:
     """The embedding of the graph's input."""
     assert encoder.shared.bias is not None
-    maps = _activate(graph, _conv(graph, INPUT, encoder.first_kernel(), encoder.shared.bias.repeat(2)), 2 * CHANNELS)
+    maps = graph.op("Sub", INPUT, encoder.flat)
+    maps = _activate(graph, _conv(graph, maps, encoder.first_kernel(), encoder.shared.bias.repeat(2)), 2 * CHANNELS)
     maps = _activate(graph, _conv(graph, maps, encoder.joint.weight, encoder.joint.bias), CHANNELS)
     for block in encoder.blocks:
         assert isinstance(block, Block)

@@ -1,0 +1,1 @@
+"""Metrics, protocols, studies and their reports."""

@@ -1,0 +1,104 @@
+"""Tests a trained model on labelled captures."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from radioprint.capture.opening import Hints
+from radioprint.dataset.sources import Source, find_sources
+from radioprint.dataset.store import signature
+from radioprint.errors import RadioprintError
+from radioprint.evaluation.pictures import model_pictures
+from radioprint.evaluation.report import Report
+from radioprint.evaluation.runs import MAIN, Run
+from radioprint.evaluation.testing import Tester
+from radioprint.files import check_writable
+from radioprint.model.model import Model, PathLike, check_options, load
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    model: Model | PathLike,
+    data: PathLike,
+    output: PathLike | None = None,
+    *,
+    fuse: int | None = None,
+    false_reject: float | None = None,
+    format: str | None = None,
+    sample_rate: float | None = None,
+    bandwidth: int | None = None,
+) -> Report:
+    """Measure a model on labelled captures. Labels that the model lacks are the unknown radios.
+
+    With `output`, the report is written to that folder. The other arguments are those of `Model.identify`.
+    """
+    check_options(fuse=fuse, false_reject=false_reject)
+    if output is not None:
+        check_writable(Path(output) / "report.html")
+    model, name = model if isinstance(model, Model) else load(model), os.fspath(data)
+    sources = find_sources(name, Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth))
+    sources = [_under_enrolled_names(source, model) for source in sources]
+    unknown = tuple(sorted({device for source in sources for device in source.devices} - set(model.devices)))
+    sessions = tuple(dict.fromkeys(source.session for source in sources))
+
+    # Where the data has both, sessions that training saw are set beside the others and not mixed in.
+    seen = [source for source in sources if source.session in model.training["sessions"]]
+    fresh = [source for source in sources if source.session not in model.training["sessions"]]
+    held_out, same = (fresh, seen) if _holds_known(fresh, model) else (sources, [])
+    tester = Tester(
+        pipeline=model.pipeline,
+        devices=model.devices + unknown,
+        sessions=sessions,
+        fuse=fuse,
+        false_reject=false_reject,
+    )
+    trained_on = [source.capture.name for source in sources if _was_trained_on(source, model)]
+    tested = tester.test(held_out, same)
+    if not len(tested.decisions[MAIN]):
+        raise RadioprintError(f"{name}: holds no labelled signal. `radioprint inspect` shows what was found.")
+    run = Run(
+        method=model.method,
+        draw=0,
+        known=model.devices,
+        unknown=unknown,
+        sessions=sessions,
+        windows_per_second=tested.windows_per_second,
+        decisions=tested.decisions,
+        pictures={} if output is None else model_pictures(model.pipeline, tested, len(model.devices), len(unknown)),
+    )
+    setup = {
+        "data": name,
+        "kind": model.pipeline.front_end.kind,
+        "held_out": "sessions"
+        if held_out is fresh and model.training["sessions"] and None not in sessions
+        else "given",
+        "test_sessions": [list(dict.fromkeys(source.session for source in held_out))],
+        "trained_on": trained_on,
+        "fuse": fuse,
+        "false_reject": false_reject,
+    }
+    report = Report([run], setup)
+    if trained_on:
+        log.warning("%s", report.findings[0])
+    if output is not None:
+        report.save(output)
+    return report
+
+
+def _holds_known(sources: Sequence[Source], model: Model) -> bool:
+    return any(device in model.devices for source in sources for device in source.devices)
+
+
+def _under_enrolled_names(source: Source, model: Model) -> Source:
+    """Frames labelled by an address belong to the device that was enrolled under it."""
+    owners = [model.addresses.get(device, ()) for device in source.devices]
+    names = [own[0] if len(own) == 1 else device for own, device in zip(owners, source.devices, strict=True)]
+    return replace(source, devices=tuple(names))
+
+
+def _was_trained_on(source: Source, model: Model) -> bool:
+    first = next(model.pipeline.front_end.cut(source.capture), None)
+    return first is not None and signature(first) in model.training["captures"]
