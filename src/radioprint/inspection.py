@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,7 @@ def _iq_summary(recording: Recording) -> Summary:
     }
     if recording.row_length:
         return summary | {"rows": recording.length // recording.row_length, "window": recording.row_length}
-    spans = np.fromiter(find_spans(recording), np.dtype((np.int64, 3)))
+    spans = np.fromiter(chain.from_iterable(find_spans(recording)), np.int64).reshape(-1, 3)
     window = choose_window(spans[:, 1])
     usable = spans[spans[:, 1] >= (window or np.inf)]
     return summary | {

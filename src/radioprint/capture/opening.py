@@ -2,10 +2,6 @@
 
 import logging
 import math
-import struct
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,7 +17,8 @@ from radioprint.capture.recording import Recording
 from radioprint.errors import RadioprintError
 
 Capture = Recording | CsiCapture
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 log = logging.getLogger(__name__)
 
 READERS: dict[str, Callable[[str], Recording]] = {
@@ -38,12 +35,6 @@ READERS: dict[str, Callable[[str], Recording]] = {
     ".pickle": wisig.open_wisig,
 }
 _EITHER_KIND = {".npz", ".mat"}
-
-# What the file libraries raise, and what JSON of the wrong shape causes, when a file is damaged.
-_DAMAGE = (
-    *(ValueError, LookupError, TypeError, AttributeError, EOFError, ArithmeticError, RuntimeError, SyntaxError),
-    *(UnboundLocalError, struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile),
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +78,9 @@ def explained(name: str) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise RadioprintError(f"{name}: cannot be read ({reason}). Check that it is whole and readable.") from error
-    except _DAMAGE as error:
+    except RadioprintError:
+        raise
+    except Exception as error:  # on a damaged file, the libraries raise many types with no narrower base
         raise RadioprintError(
             f"{name}: is damaged, cut off or not what its name says ({type(error).__name__}: {error}). "
             "Copy or save it again."

@@ -58,6 +58,8 @@ def inspect(
     from radioprint.capture.opening import Hints
     from radioprint.inspection import examine
 
+    if plot and not output and Path(paths[-1]).suffix.lower() == ".png":
+        output = Path(paths.pop())  # as in "inspect FILE --plot found.png"
     hints, captures, failed = Hints(**opt.hints(format, rate, bandwidth)), [], False
     for path in paths:
         try:

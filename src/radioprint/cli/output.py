@@ -20,7 +20,15 @@ def cell(text: object) -> str:
 
 
 class _Messages(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name.startswith("radioprint.signal"):  # a study reads each capture many times
+            if record.getMessage() in self._warned:
+                return
+            self._warned.add(record.getMessage())
         print(plain(record.getMessage()), file=sys.stderr)  # looked up each time: a progress bar redirects it
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,7 +63,7 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
         with tempfile.TemporaryFile(prefix="radioprint-") as file:
             for number, source in enumerate(sources):
                 places, digest, count = np.array([place[d] for d in source.devices]), "", 0
-                for raw in front_end.cut(source.capture):
+                for raw in filter(len, front_end.cut(source.capture)):
                     digest = digest or signature(raw)
                     batch = front_end.clean(source.labelled(raw, front_end.extent))
                     label = source.label(batch, front_end.extent)
@@ -119,21 +119,22 @@ def places_within(groups: Rows) -> Rows:
     return places
 
 
-def check_copies(dataset: Dataset) -> None:
-    """Refuse one recording under two labels."""
+def first_copies(sources: Sequence[Source], digests: Iterable[str]) -> dict[str, Source]:
+    """The first source with each digest. One recording under two labels is refused."""
     first: dict[str, Source] = {}
-    for source, digest in zip(dataset.sources, dataset.digests, strict=True):
+    for source, digest in zip(sources, digests, strict=True):
         other = first.setdefault(digest, source)
         if digest and other.devices != source.devices:
             raise RadioprintError(
                 f"{source.capture.name}: is the same recording as {other.capture.name}, under another label. "
                 "Remove the wrong one."
             )
+    return first
 
 
 def trainable(dataset: Dataset, name: str) -> Dataset:
     """Check that there is enough of each device, leaving out senders that were only overheard in passing."""
-    check_copies(dataset)
+    first_copies(dataset.sources, dataset.digests)
     least, unit = MIN_WINDOWS[dataset.front_end.kind], "windows" if dataset.front_end.kind == "iq" else "frames"
     counts = np.bincount(dataset.device, minlength=len(dataset.devices))
     kept = counts >= least

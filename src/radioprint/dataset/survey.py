@@ -26,7 +26,7 @@ _MIN_SUBCARRIERS = 8
 
 
 def kind_of(sources: Sequence[Source]) -> str:
-    """ "iq" or "csi"."""
+    """Whether the sources hold "iq" or "csi"."""
     kinds = {"iq" if isinstance(source.capture, Recording) else "csi": source.capture.name for source in sources}
     if len(kinds) > 1:
         raise RadioprintError(f"{kinds['csi']}: holds CSI, but {kinds['iq']} holds I/Q. Train one model for each.")
@@ -60,7 +60,7 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
     if window is None and min(rows) >= MIN_WINDOW and max(rows) <= _LONGEST_WHOLE_ROW:
         window = min(rows)
     if window is None:
-        by_device = defaultdict(list)
+        by_device: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
         for source, lengths in surveyed:
             by_device[source.devices] += lengths
         window = min(filter(None, map(choose_window, by_device.values())), default=None)

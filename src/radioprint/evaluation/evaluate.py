@@ -100,5 +100,5 @@ def _under_enrolled_names(source: Source, model: Model) -> Source:
 
 
 def _was_trained_on(source: Source, model: Model) -> bool:
-    first = next(model.pipeline.front_end.cut(source.capture), None)
+    first = next(filter(len, model.pipeline.front_end.cut(source.capture)), None)
     return first is not None and signature(first) in model.training["captures"]

@@ -17,7 +17,7 @@ _MOST_MAPPED, _MOST_SCREENED = 400, 3000
 
 
 def model_pictures(pipeline: Pipeline, tested: Tested, known: int, unknown: int) -> dict[str, NDArray[Any]]:
-    """ "tail" is (distance, fitted share beyond it); "map N" is (x, y, truth) with N unknown devices."""
+    """Under "tail" is (distance, fitted share beyond it); "map N" is (x, y, truth) with N unknown devices."""
     pictures = {"tail": _tail(pipeline, -tested.decisions["fused 1"]["score"])}
     if len(tested.sample):
         points = pipeline.scorer.view(pipeline.encoder(tested.sample))

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from radioprint.capture.frames import CsiCapture
 from radioprint.capture.recording import BLOCK_SIZE
-from radioprint.dataset.sources import UNLABELLED, Source
+from radioprint.dataset.sources import UNLABELLED, Source, count_senders
+from radioprint.dataset.store import MIN_WINDOWS
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.signal.bursts import whole_bursts
 from radioprint.signal.front_end import frame_windows, known_rate
@@ -61,7 +62,7 @@ class Draw:
 @dataclass(frozen=True)
 class Protocol:
     held_out: str
-    """ "sessions", "recordings" or "stretches"."""
+    """One of "sessions", "recordings" or "stretches"."""
     draws: tuple[Draw, ...]
     pooled: bool
 
@@ -80,7 +81,8 @@ def plan(
     """Hold out the coarsest unit that the data has, and refuse data that is too small for what was asked."""
     if preset is not None and preset not in PRESETS:
         raise RadioprintError(f"There is no preset {preset!r}. Use one of {', '.join(PRESETS)}.")
-    parts = [Part(number, device) for number, source in enumerate(sources) for device in source.devices]
+    passing = _passers_by(sources)
+    parts = [Part(n, device) for n, source in enumerate(sources) for device in source.devices if device not in passing]
     devices = sorted({part.device for part in parts})
     chosen = PRESETS[preset] if preset else None
     if known is None:
@@ -124,18 +126,24 @@ def plan(
     return Protocol(held_out, tuple(result), bool(chosen and chosen.pooled))
 
 
+def _passers_by(sources: Sequence[Source]) -> set[str]:
+    """Senders that were overheard too seldom to train and test on."""
+    frames = sum((count_senders(source.capture) for source in sources if source.overheard), Counter[str]())
+    return {sender for sender, count in frames.items() if count < 2 * MIN_WINDOWS["csi"]}
+
+
 def _test_sessions(
     name: str, sources: Sequence[Source], known: int, asked: Sequence[str], trained: Sequence[str]
 ) -> list[tuple[str | None, ...]]:
     """The sessions that the draws test in turn; one empty choice if no session can be held out."""
-    heard = defaultdict(set)
+    heard: defaultdict[str | None, set[str]] = defaultdict(set)
     for source in sources:
         heard[source.session].update(source.devices)
     if missing := [session for session in (*asked, *trained) if session not in heard]:
         listed = ", ".join(session for session in heard if session) or "none"
         raise RadioprintError(f"{name}: has no session {missing[0]!r}. Its sessions are: {listed}.")
     if asked or trained:
-        tested = tuple(asked) or tuple(session for session in heard if session not in trained)
+        tested: tuple[str | None, ...] = tuple(asked) or tuple(session for session in heard if session not in trained)
         if not tested or set(tested) & set(trained) or set(tested) == set(heard):
             raise RadioprintError(f"{name}: has too few sessions to train on some and test on others. Add a session.")
         return [tested]

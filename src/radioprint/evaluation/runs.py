@@ -56,7 +56,9 @@ def load_run(path: Path) -> Run | None:
     """None if there is no whole run at the path, so that it is made again."""
     try:
         with np.load(path) as stored:
-            fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(str(stored["run"])).items()}
+            fields: dict[str, Any] = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(str(stored["run"])).items()
+            }
             for part in ("decisions", "pictures"):
                 fields[part] = {key.split("/")[1]: stored[key] for key in stored if key.startswith(part)}
         return Run(**fields)

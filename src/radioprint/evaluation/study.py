@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from radioprint.capture.opening import Hints
 from radioprint.capture.recording import BLOCK_SIZE, Recording
 from radioprint.dataset.sources import Source, find_sources
+from radioprint.dataset.store import first_copies
 from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
 from radioprint.evaluation.custom import CustomMethod
@@ -187,16 +188,9 @@ def _entries(
 
 def _distinct(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
     """The sources without copies, which would be on both sides of a split; and a hash of all that each holds."""
-    first: dict[str, Source] = {}
-    for source in sources:
-        other = first.setdefault(_content(source), source)
-        if other.devices != source.devices:
-            raise RadioprintError(
-                f"{source.capture.name}: is the same recording as {other.capture.name}, under another label. "
-                "Remove the wrong one."
-            )
-        if other is not source:
-            log.warning("%s: left out, as a copy of %s", source.capture.name, other.capture.name)
+    first = first_copies(sources, map(_content, sources))
+    if len(first) < len(sources):
+        log.warning("Left out %d captures that are copies of others", len(sources) - len(first))
     labels = [(s.devices, s.session, dict(s.addresses), getattr(s.capture, "labels", ())) for s in first.values()]
     return list(first.values()), [f"{content}{label}" for content, label in zip(first, labels, strict=True)]
 

@@ -32,7 +32,7 @@ _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
 # The only classes that a file can name. Their kinds and field names are part of the format.
 PARTS: dict[str, Any] = {
-    part.kind: part  # type: ignore[attr-defined]
+    part.kind: part
     for part in (
         *(IqFrontEnd, CsiFrontEnd, Traits, Calibration),
         *(NetworkEncoder, IqFeatures, CsiResidual),
@@ -104,12 +104,7 @@ def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
                     f"{name}: has format version {manifest['format_version']}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade radioprint."
                 )
-            try:
-                return _unpack(manifest, archive)
-            except Exception as error:  # safetensors and ONNX Runtime raise types with no narrower base
-                raise RadioprintError(
-                    f"{name}: is damaged ({error}). Restore it from a copy, or train again."
-                ) from error
+            return _unpack(manifest, archive)
 
 
 def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[str, Any], Pipeline]:
@@ -124,7 +119,7 @@ def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[st
             case {"member": member}:
                 return archive.read(member)
             case {"kind": kind, **fields}:
-                return PARTS[kind](**{key: unpack(item) for key, item in fields.items()})
+                return PARTS[kind](**{str(key): unpack(item) for key, item in fields.items()})
             case list():
                 return tuple(value)
         return value

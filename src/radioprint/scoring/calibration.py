@@ -41,7 +41,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, trials: Iterable[Trial]) -> "Calibration":
-        ranks = defaultdict(list)
+        ranks: defaultdict[int, list[float]] = defaultdict(list)
         for trial in trials:
             ranks[trial.fused] += trial.ranks.tolist()
         counts = [count for count in sorted(ranks) if count == 1 or len(ranks[count]) >= _MIN_DECISIONS]
@@ -59,14 +59,14 @@ class Calibration:
         return cls(np.array(counts), np.array(knots), np.array(shares), np.array(tails, np.float64))
 
     def p_values(self, ranks: Floats, counts: Labels) -> Floats:
-        """Between two curves, the p-value is interpolated by the log of the count."""
+        """Between two curves, the log of the p-value is interpolated by the log of the count."""
         position = np.interp(np.log(counts), np.log(self.counts), np.arange(len(self.counts)))
-        result = np.zeros(len(ranks))
+        result = np.ones(len(ranks))
         for curve, (knots, shares, tail) in enumerate(zip(self.ranks, self.shares, self.tails, strict=True)):
             weight = 1 - np.abs(position - curve)
             if (near := weight > 0).any():
                 below = gpd_survival(knots[0] - ranks[near], *tail)
-                result[near] += weight[near] * np.interp(ranks[near], knots, shares, right=1.0) * below
+                result[near] *= (np.interp(ranks[near], knots, shares, right=1.0) * below) ** weight[near]
         return result
 
 

@@ -38,7 +38,7 @@ class Fuser:
     Only a running sum is kept for each group, so memory does not grow with the length of a decision.
     """
 
-    def __init__(self, *, count: int | None = None, span: int | None = None, origin: int | None = None) -> None:
+    def __init__(self, *, count: int = 0, span: int = 0, origin: int | None = None) -> None:
         self._count, self._span, self._origin = count, span, origin
         self._groups: dict[int, _Progress] = {}
 

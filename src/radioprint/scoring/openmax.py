@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radioprint.scoring.scorer import Labels, Scorer, Verdict, best, softmax, squared_distances
 from radioprint.scoring.tails import Floats, fit_weibull, weibull_cdf
@@ -17,7 +18,7 @@ _MIN_SAMPLES = 10
 _MIN_TAIL = 2
 
 
-def screen(logits: Floats, labels: Labels, confidence: float) -> np.typing.NDArray[np.bool_]:
+def screen(logits: Floats, labels: Labels, confidence: float) -> NDArray[np.bool_]:
     """Which samples are classified correctly, with at least this probability."""
     return (logits.argmax(1) == labels) & (softmax(logits)[np.arange(len(labels)), labels] >= confidence)
 

@@ -45,7 +45,7 @@ class Detector:
         runs[runs == cells.size] = len(span)
         return runs
 
-    def _threshold(self, cells: Samples, level: NDArray[np.float32], smooth: NDArray[np.float32]) -> float:
+    def _threshold(self, cells: Samples, level: NDArray[np.float32], smooth: NDArray[np.floating]) -> float:
         remaining, threshold = level > 0, np.inf
         for _ in range(_MAX_LEVELS):
             if not remaining.any():
@@ -106,7 +106,7 @@ def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
     return cells, np.where(level > 1e-30, level, np.float32(0))
 
 
-def _chance_rise(rho2: NDArray[np.float32]) -> float:
+def _chance_rise(rho2: NDArray[np.floating]) -> float:
     """Narrow-band noise has fewer independent samples in a cell, so its power swings further."""
     lags = np.arange(1, min(_SMOOTHING, len(rho2)))
     independent = _SMOOTHING / (1 + 2 * float(rho2[lags] @ (1 - lags / _SMOOTHING)))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
 from radioprint.signal.structure import correlation
+from radioprint.signal.traits import unit_power
 
 Array = TypeVar("Array")
 
@@ -36,5 +37,7 @@ def turns(phase: Any, xp: ModuleType = np) -> Any:
 
 
 def is_channel(csi: Samples) -> NDArray[np.bool_]:
-    """Which rows of unit power are smooth across subcarriers, as a channel is and noise is not."""
-    return np.abs(correlation(csi, 1)) > 0.55 * (csi.shape[1] - 1)
+    """Which rows are smooth across subcarriers, as a channel is and noise is not, without being constant."""
+    scaled, usable = unit_power(csi)
+    with np.errstate(all="ignore"):
+        return usable & (np.abs(correlation(scaled, 1)) > 0.55 * (csi.shape[1] - 1))

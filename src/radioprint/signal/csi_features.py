@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
 from radioprint.signal.structure import power
@@ -18,7 +19,7 @@ class CsiResidual:
 
     kind = "csi-residual"
     exposure = 1.0
-    basis: np.typing.NDArray[np.float32]
+    basis: NDArray[np.float32]
     """(subcarriers, terms), orthonormal."""
 
     @classmethod

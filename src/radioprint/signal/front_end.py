@@ -122,7 +122,7 @@ class CsiFrontEnd:
 
     def __str__(self) -> str:
         tones = f"{self.width} subcarriers from {self.subcarriers[0]} to {self.subcarriers[-1]}"
-        return ", ".join(filter(None, [self.frame_format, self.bandwidth and f"{self.bandwidth} MHz", tones]))
+        return ", ".join(filter(None, [self.frame_format, f"{self.bandwidth} MHz" if self.bandwidth else None, tones]))
 
     def takes(self, other: "CsiFrontEnd") -> bool:
         stated = [(self.bandwidth, other.bandwidth), (self.frame_format, other.frame_format)]
@@ -138,10 +138,13 @@ class CsiFrontEnd:
         for frames in capture.read(skipped):
             if self.takes(layout := self.of(frames)):
                 taken = True
-                yield frame_windows(frames)
+                batch = frame_windows(frames)
+                yield (kept := batch.select(cleanup.is_channel(batch.values)))
+                if len(kept) < len(batch):
+                    skipped["noise or a constant, not a channel"] += len(np.setdiff1d(batch.start, kept.start))
             else:
                 others[layout] += len(np.unique(frames.index))
-        report_skipped(capture.name, skipped)
+        report_skipped(capture.name, +skipped)
         if others and not taken:
             raise RadioprintError(
                 f"{capture.name}: its frames ({'; '.join(map(str, others))}) are not those that the model takes "
@@ -150,14 +153,11 @@ class CsiFrontEnd:
         report_skipped(capture.name, Counter({f"{layout}, not the model's layout": n for layout, n in others.items()}))
 
     def clean(self, batch: Windows) -> Windows:
-        """Remove gain, common phase and timing slope, and drop rows that hold no channel."""
-        values, usable = unit_power(batch.values)
-        batch = replace(batch, values=values).select(usable)
-        batch = batch.select(cleanup.is_channel(batch.values))
-        return replace(batch, values=cleanup.align(batch.values, np.array(self.subcarriers)))
+        """Remove gain, common phase and timing slope."""
+        return replace(batch, values=cleanup.align(unit_power(batch.values)[0], np.array(self.subcarriers)))
 
     def matches(self, values: Samples) -> NDArray[np.bool_]:
-        """Every row that survives cleaning is a channel estimate."""
+        """Every row that `cut` keeps is a channel estimate."""
         return np.ones(len(values), bool)
 
 

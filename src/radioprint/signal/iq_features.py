@@ -21,7 +21,7 @@ _SEARCHED = 0.35  # radians of error in the coarse phase that the search for the
 class IqFeatures:
     kind = "iq-features"
     family: str
-    """ "carrier" for on-off pulses, "steady" for chirps and FSK, "varying" for OFDM and other linear modulation."""
+    """On-off pulses are "carrier", chirps and FSK "steady", and OFDM and other linear modulation "varying"."""
     lag: int
     """The phase of the autocorrelation at this lag measures the carrier offset."""
 

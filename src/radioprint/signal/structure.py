@@ -11,7 +11,7 @@ PREDICTOR_ORDER = 8
 _PEAK_RATIO = 30.0  # noise exceeds it at one lag in e^30 if the reference is exact; the slack covers that it is not
 
 
-def power(samples: Samples) -> NDArray[np.float32]:
+def power(samples: NDArray[np.complexfloating]) -> NDArray[np.float32]:
     """|x|², without the square root."""
     return np.square(samples.real) + np.square(samples.imag)
 
@@ -21,13 +21,13 @@ def correlation(samples: Samples, lag: int) -> Samples:
     return np.vecdot(samples[..., : samples.shape[-1] - lag], samples[..., lag:])
 
 
-def autocorrelation_power(samples: Samples) -> NDArray[np.float32]:
+def autocorrelation_power(samples: Samples) -> NDArray[np.floating]:
     """|ρ|² at every lag up to half the length of the last axis, taken circularly."""
     magnitude = power(np.fft.rfft(power(np.fft.fft(samples, norm="ortho"))))
     return magnitude / np.maximum(magnitude[..., :1], np.finfo(np.float32).tiny)
 
 
-def repetition_lag(rho2: NDArray[np.float32], ratio: float = _PEAK_RATIO) -> int | None:
+def repetition_lag(rho2: NDArray[np.floating], ratio: float = _PEAK_RATIO) -> int | None:
     """The lag at which a signal repeats itself, as a cyclic prefix or a chirp does.
 
     Filtered noise correlates only near lag 0, and a spur at all lags alike. So a peak counts only where it stands

@@ -60,7 +60,7 @@ class Traits:
     def match(self, windows: Samples) -> NDArray[np.bool_]:
         """Which windows of unit power are of this kind."""
         measured = _measure(windows, self.lag)
-        return ((measured >= self.low) & (measured <= self.high)).all(1)
+        return np.logical_and.reduce((measured >= self.low) & (measured <= self.high), axis=1)
 
 
 def _measure(windows: Samples, lag: int | None) -> NDArray[np.float32]:

@@ -1,6 +1,7 @@
 """Fits `auto`, which needs no network."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radioprint.dataset.splits import UNUSED, assign_folds
 from radioprint.dataset.store import Dataset, Rows, number_runs, places_within
@@ -64,7 +65,7 @@ def _stretches(dataset: Dataset, rows: Rows) -> Labels:
     return number_runs(series, places_within(series) * np.maximum(1, sizes // _STRETCH) // sizes)
 
 
-def _drifted(mean: Floats, chosen: np.typing.NDArray[np.bool_], drift: Floats, rng: np.random.Generator) -> Floats:
+def _drifted(mean: Floats, chosen: NDArray[np.bool_], drift: Floats, rng: np.random.Generator) -> Floats:
     if not chosen.any():
         return mean
     repeats = -(-_DRIFTED // len(mean))

@@ -77,7 +77,9 @@ class DeepCrfEncoder(nn.Module):
 
     def forward(self, csi: Tensor) -> Tensor:
         assert self.shared.bias is not None
-        maps = _maps(functional.conv2d(_image(csi - self.flat), self.first_kernel(), self.shared.bias.repeat(2), padding=(0, 1)))
+        maps = _maps(
+            functional.conv2d(_image(csi - self.flat), self.first_kernel(), self.shared.bias.repeat(2), padding=(0, 1))
+        )
         maps = _activate(self.joint(_activate(maps)))
         for block in self.blocks:
             maps = block(maps)

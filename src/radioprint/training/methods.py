@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from radioprint.errors import RadioprintError
@@ -61,8 +62,7 @@ def _openmax(data: Embedded, settings: Settings) -> Scorer:
     )
 
 
-def _neighbours(data: Embedded, settings: Settings) -> Scorer:
-    on_sphere = "margin" in settings  # the triplet loss works on embeddings of unit length
+def _neighbours(data: Embedded, settings: Settings, *, on_sphere: bool = False) -> Scorer:
     return NeighbourScorer.fit(data.values, data.labels, neighbours=settings["neighbours"], on_sphere=on_sphere)
 
 
@@ -74,7 +74,7 @@ METHODS = {
     "mtpl": Method(kinds=("iq",), settings=_MTPL_LOSSES | {"quantile": 0.9, "significance": 0.01}, scorer=_prototypes),
     "c2t-openmax": Method(
         kinds=("csi",),
-        settings={"centre_weight": 0.001, "confidence": 0.8} | _TAIL,
+        settings={"centre_weight": 0.0001, "confidence": 0.8} | _TAIL,
         scorer=_openmax,
         output="logits",
         scores_augmented=True,
@@ -91,7 +91,11 @@ METHODS = {
         settings={"centre_weight": 0.03, "reconstruction_weight": 10.0},
         scorer=lambda data, _: StandardisedScorer.fit(data.values, data.labels),
     ),
-    "triplet": Method(settings={"margin": 0.1, "neighbours": 15}, fixed={"objective": "triplet"}, scorer=_neighbours),
+    "triplet": Method(
+        settings={"margin": 0.1, "neighbours": 15},
+        fixed={"objective": "triplet"},
+        scorer=partial(_neighbours, on_sphere=True),
+    ),
     "arpl": Method(
         settings={"radius_weight": 0.1},
         fixed={"objective": "reciprocal-points"},

@@ -173,8 +173,8 @@ def _maps(runs: Sequence[Run]) -> Plate:
     figure, panels = _panels(len(maps), columns=max(3, 4 if len(maps) == 2 * len(runs) else 0), size=(2.9, 2.4))
     for axes, (run, name, points) in zip(panels, maps, strict=True):
         ours = points[:, 2] < len(run.known)
-        axes.scatter(*points[ours, :2].T, c=_device_colours(points[ours, 2]), s=8, linewidths=0)
-        axes.scatter(*points[~ours, :2].T, c="k", marker="x", s=10, linewidths=0.6)
+        axes.scatter(points[ours, 0], points[ours, 1], c=_device_colours(points[ours, 2]), s=8, linewidths=0)
+        axes.scatter(points[~ours, 0], points[~ours, 1], c="k", marker="x", s=10, linewidths=0.6)
         axes.set(title=f"{_text(run.method)}, {name.split()[1]} unknown", xticks=[], yticks=[])
     caption = "Single test windows of the first draw, one colour for each known device; unknown ones are black crosses."
     return Plate("tsne", "t-SNE of the embeddings", caption, figure)
@@ -186,8 +186,8 @@ def _screening(runs: Sequence[Run]) -> Plate:
         points = run.pictures["screening"]
         for axes, kept in zip(panels[2 * number :], (1, 0), strict=False):
             own = points[points[:, 3] == kept]
-            axes.scatter(*points[:, :2].T, c="0.92", s=6, linewidths=0)
-            axes.scatter(*own[:, :2].T, c=_device_colours(own[:, 2]), s=6, linewidths=0)
+            axes.scatter(points[:, 0], points[:, 1], c="0.92", s=6, linewidths=0)
+            axes.scatter(own[:, 0], own[:, 1], c=_device_colours(own[:, 2]), s=6, linewidths=0)
             share = f"{'kept' if kept else 'dropped'} ({len(own) / len(points):.0%})"
             axes.set(title=f"{_text(run.method)}: {share}", xticks=[], yticks=[])
     caption = "Real and augmented training logits on their two main axes, one colour for each device."
