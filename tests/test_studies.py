@@ -216,7 +216,7 @@ def test_the_three_forms_hold_the_same_numbers(study):
     assert {row["breakdown"] for row in table} == expected
     assert len(results["overall"]) == 8
     for row in results["overall"].values():
-        assert f"{row['auroc']:.3f} ± {row['auroc_sd']:.3f}" in page
+        assert f"{row['auroc']:.3f}<small> ± {row['auroc_sd']:.3f}" in page
     figures = {"curves", "openness", "promises", "confusion", "tails", "tsne"}
     assert {path.stem for path in (study / "figures").glob("*.pdf")} == figures
     assert page.count("data:image/png") == len(figures)

@@ -133,7 +133,7 @@ def _confusions(report: "Report", runs: Sequence[Run]) -> Plate:
             names = [*(_text(name[-20:]) for name in run.known), "(unknown)"]
             axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
             axes.set_yticks(range(len(names)), names, fontsize=7)
-    figure.colorbar(image, ax=panels, shrink=min(1, 3 / len(runs)), label="Share of the row")
+    figure.colorbar(image, ax=panels, shrink=0.7 / -(-len(runs) // 3), label="Share of the row")
     return Plate("confusion", "Confusion matrix", "In the first draw. All unknown devices share the last row.", figure)
 
 

@@ -23,11 +23,9 @@ def describe_protocol(runs: Sequence[Run], setup: Mapping[str, Any]) -> str:
     sentences.append(_HELD_OUT.get(setup["held_out"], f"Whole sessions were held out: {'; '.join(tested)}."))
     if setup.get("pooled"):
         sentences.append("Held-out captures of the training sessions are pooled with them.")
-    if setup["kind"] == "csi":
-        sentences.append(f"A decision takes up to {setup['fuse'] or DEFAULT_FRAMES} frame(s).")
-    else:
-        fused = f"up to {setup['fuse']} window(s)" if setup["fuse"] else "one transmission, up to a second"
-        sentences.append(f"A decision takes {fused}.")
+    count, unit = (setup["fuse"] or DEFAULT_FRAMES, "frame") if setup["kind"] == "csi" else (setup["fuse"], "window")
+    fused = {None: "one transmission, up to a second", 1: f"one {unit}"}.get(count, f"up to {count} {unit}s")
+    sentences.append(f"A decision takes {fused}.")
     caps = [f"{setup[name]} {name}" for name in ("epochs", "steps") if setup.get(name)]
     if caps:
         sentences.append(f"Each network trained for at most {' or '.join(caps)}.")
