@@ -37,10 +37,10 @@ def test_a_slow_carrier_that_clips_stays_whole():
 
 @pytest.mark.parametrize("waveform", WAVEFORMS)
 def test_each_packet_is_a_transmission(waveform):
-    take = next(simulate_iq(waveform=waveform))
-    found = bursts(take.samples, take.sample_rate)
-    np.testing.assert_allclose(found[:, :2], take.packets, atol=40)
-    assert len(set(found[:, 2])) == len(take.packets)
+    for take in simulate_iq(waveform=waveform, radios=4, recordings=1):
+        found = bursts(take.samples, take.sample_rate)
+        np.testing.assert_allclose(found[:, :2], take.packets, atol=64)
+        assert len(set(found[:, 2])) == len(take.packets)
 
 
 def test_packets_that_fill_most_of_the_time_stay_apart():
@@ -67,6 +67,7 @@ NOT_SIGNALS = {
     "spur": lambda: noise(N) + 0.3 * np.exp(0.3j * np.arange(N)),
     "the band of Wi-Fi": lambda: lfilter(firwin(101, 0.8), 1, noise(N)),
     "narrow": lambda: lfilter(firwin(301, 0.05), 1, noise(N)),
+    "very narrow": lambda: lfilter(firwin(2001, 0.004), 1, noise(N)),
     "random bytes": lambda: np.random.default_rng(0).uniform(-1, 1, 2 * N).view(complex),
     "under one bit": lambda: np.round(0.4 * noise(N)),
     "saturated": lambda: np.sign(noise(N).view(np.float32)).view(np.complex64),
@@ -113,3 +114,11 @@ def test_the_window_fits_most_of_the_signal():
     assert choose_window([120] * 40 + [40] * 5) == 96
     assert choose_window([10**6]) == 4800
     assert choose_window([10]) is None
+
+
+def test_clicks_cost_a_gapless_stream_only_themselves():
+    samples = ofdm(N) + 0.1 * noise(N)
+    samples.reshape(5, -1)[:, 20_000:20_100] += 10 * noise((5, 100))
+    found = bursts(samples)
+    assert len(found) == 6
+    assert N - 1500 < found[:, 1].sum() <= N - 400

@@ -112,7 +112,7 @@ def test_bad_input_is_refused(case):
     for values in (case.rows[:, :20], case.rows.real, np.array(["text"]), case.rows[None, None]):
         with pytest.raises(rp.RadioprintError, match="array"):
             case.model.identify(values)
-    for options in ({"fuse": 0}, {"fuse": 1.5}, {"false_reject": 0}, {"false_reject": 1}, {"false_reject": np.nan}):
+    for options in ({"fuse": 0}, {"fuse": 1.5}, {"false_reject": 0}, {"false_reject": 1}, {"false_reject": "0.1"}):
         with pytest.raises(rp.RadioprintError, match="cannot be"):
             case.model.identify(case.rows, **options)
 

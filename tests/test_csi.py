@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from csi_builders import esp32_log, nexmon_pcap, subcarriers
+from csi_builders import channels, esp32_log, nexmon_pcap, subcarriers
 from hypothesis import given
 from hypothesis import strategies as st
 from signals import TONES, card_frames, noise, run, transmission, write
@@ -157,3 +157,10 @@ def test_a_study_of_one_capture_with_many_senders(office):
 def test_frames_of_noise_are_counted(model, caplog):
     assert [d.count for d in model.identify(np.r_[card_frames(0, 20), noise((7, 52))])] == [20]
     assert "skipped 7 frames: noise" in caplog.text
+
+
+def test_a_channel_with_no_radio_in_it_gets_no_name(real_data):
+    model = rp.train(real_data / "drones" / "captures.csv")
+    for junk in (1 + 0.05 * noise((300, 52)), np.tile(np.arange(52) + 0j, (300, 1)), channels(300, 52)):
+        assert [decision.device for decision in model.identify(junk)] == [None] * 6
+    assert {decision.device for decision in model.identify(real_data / "formats/csi/nexmon/4366c0.pcap")} == {None}

@@ -91,3 +91,10 @@ def test_real_sensors(real_data):
 
     files = {folder.name: sorted(folder.iterdir()) for folder in sorted((real_data.resolve() / "sensors").iterdir())}
     assert np.mean([accuracy(files, known, "auto")[0] for known in combinations(files, 3)]) >= 0.95
+
+
+def test_rows_that_are_whole_recordings_are_searched_for_bursts():
+    rows = np.stack([transmission(offset, seed) for offset in (0.1, 0.3) for seed in range(3)])
+    model = rp.train(rows, list("aaabbb"), sample_rate=RATE)
+    assert model.identify(transmission(0.3, 9))[0].device == "b"
+    assert [(d.start // rows.shape[1], d.nearest) for d in model.identify(rows, fuse=99)] == list(enumerate("aaabbb"))

@@ -98,6 +98,7 @@ def test_any_manifest_gives_rows_or_a_message(tmp_path_factory, body):
         (lambda root: shutil.rmtree(root / "b"), "only one device, a"),
         (lambda root: write(root / "c" / NAME, noise(50_000)), "c/g0.*too little signal of c: 0 windows"),
         (lambda root: write(root / "c" / NAME, transmission(0.4)[:8000]), "too little signal of c: 3 windows"),
+        (lambda root: write(root / "a" / "old" / NAME, transmission(0.1, 9)), "inside the folder of the device a"),
         (lambda root: shutil.copytree(root / "a", root / "c"), "same recording as"),
         (lambda root: write(root / "b" / "x_1024k.cf32", transmission(0.2)), "x_1024k.*sampled at 1024000"),
         (lambda root: write(root / "b" / "x.cf32", transmission(0.2)), "x.cf32.*--rate"),

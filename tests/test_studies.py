@@ -247,3 +247,16 @@ def test_the_page_needs_nothing_else_in_a_browser(study, tmp_path):
     assert messages == []
     alone.write_text(alone.read_text() + '<img src="elsewhere.png">')
     assert in_browser(alone, tmp_path / "profile")[1]
+
+
+def test_evaluate_keeps_training_data_apart_and_uses_every_stranger(tmp_path):
+    model = rp.train(write_sensors(tmp_path / "monday", takes=2))
+    for path in list(tmp_path.rglob("*.cf32")):  # another gain does not make it another recording
+        write(path, np.fromfile(path, np.complex64) / 3)
+    write_sensors(tmp_path / "monday", {"loft": STRANGER}, takes=1, seed=200)
+    write_sensors(tmp_path / "tuesday", takes=1, seed=400)
+    report = rp.evaluate(model, tmp_path)
+    assert len(report.setup["trained_on"]) == 6
+    assert (report.overall["auto"]["decisions"], report.overall["auto"]["auroc"]) == (4, 1)
+    with pytest.raises(rp.RadioprintError, match="test captures hold 0 device"):
+        rp.compare(tmp_path, methods=["auto"], known=3, unknown=1, test_sessions=["tuesday"])

@@ -1,5 +1,6 @@
 """Which files in a folder are captures."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,8 @@ from radioprint.capture.csi import open_csi
 from radioprint.capture.iq import sigmf
 from radioprint.capture.opening import explained
 from radioprint.errors import RadioprintError
+
+log = logging.getLogger(__name__)
 
 _CLUTTER = {
     *(".md", ".rst", ".pdf", ".rtf", ".doc", ".docx", ".odt", ".xls", ".xlsx", ".ods", ".html", ".htm"),
@@ -34,7 +37,10 @@ def _walk(folder: str, ancestors: frozenset[Path]) -> Iterator[str]:
     real = Path(folder).resolve()
     if real in ancestors:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    if ancestors and not entries:
+        log.warning("%s: is empty", folder)
+    for entry in entries:
         if entry.name.startswith((".", "__MACOSX", "~$")):
             continue
         if entry.is_dir():

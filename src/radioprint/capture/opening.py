@@ -3,11 +3,13 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.csi import open_csi
@@ -48,8 +50,10 @@ class Hints:
     def __post_init__(self) -> None:
         if self.format is not None:
             raw.sample_type(self.format)
-        if self.sample_rate is not None and not 0 < self.sample_rate < math.inf:
-            raise RadioprintError(f"A sample rate of {self.sample_rate} is impossible. Give a positive number.")
+        if self.sample_rate is not None and not (
+            isinstance(self.sample_rate, Real) and 0 < self.sample_rate < math.inf
+        ):
+            raise RadioprintError(f"A sample rate of {self.sample_rate!r} is impossible. Give a positive number.")
 
 
 def open_capture(name: str, hints: Hints) -> Capture:
@@ -61,6 +65,14 @@ def open_capture(name: str, hints: Hints) -> Capture:
     if isinstance(capture, CsiCapture):
         return replace(capture, read=_guarded(name, capture.read))
     return _checked(replace(capture, read=_guarded(name, capture.read)), hints)
+
+
+def as_array(data: object) -> NDArray[Any]:
+    """Numbers that the user gave in place of a path."""
+    with suppress(ValueError):
+        if (array := np.asarray(data)).dtype.kind in "iufc":
+            return array
+    raise RadioprintError("The data is neither a path nor an array of numbers. Give one path, or rows of one length.")
 
 
 def array_recording(array: NDArray[Any], hints: Hints) -> Recording:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from radioprint.capture.csi import from_array
 from radioprint.capture.folders import find_captures, is_table
 from radioprint.capture.frames import CsiCapture, format_address
-from radioprint.capture.opening import Capture, Hints, array_recording, open_capture
+from radioprint.capture.opening import Capture, Hints, array_recording, as_array, open_capture
 from radioprint.capture.recording import Label, Recording
 from radioprint.dataset.manifest import EVERY_SENDER, Row, normal_address, read_manifest
 from radioprint.errors import RadioprintError
@@ -56,6 +56,11 @@ def find_sources(data: str, hints: Hints) -> list[Source]:
     else:
         captures = (open_capture(name, hints) for name in find_captures(data))
         sources = [label_by_folders(part, Path(data)) for capture in captures for part in _parts(capture)]
+        _check_depths(sources, Path(data))
+        # Folders that share no device, such as one for each sender, say nothing of sessions.
+        heard = {(device, source.session) for source in sources for device in source.devices}
+        if len(heard) == len(dict(heard)) == len({session for _, session in heard}) > 1:
+            sources = [replace(source, session=source.capture.session) for source in sources]
     return [_composed(source) for source in sources]
 
 
@@ -70,7 +75,7 @@ def array_sources(
     """One source for the rows of each device in each session."""
     if (sample_rate is None) == (subcarriers is None):
         raise RadioprintError("Arrays do not say what they hold. Give sample_rate= for I/Q, or subcarriers= for CSI.")
-    values, names = np.asarray(data), np.asarray(labels, object)
+    values, names = as_array(data), np.asarray(labels, object)
     days = np.full(names.shape, None) if sessions is None else np.asarray(sessions, object)
     if values.ndim < 2 or not len(values) or not names.shape == days.shape == values.shape[:1]:
         raise RadioprintError(
@@ -101,6 +106,18 @@ def count_senders(capture: Capture) -> Counter[str]:
         addresses, counts = np.unique(frames.sender[np.diff(frames.index, prepend=-1) > 0], return_counts=True)
         senders.update({format_address(int(a)): int(n) for a, n in zip(addresses, counts, strict=True) if a >= 0})
     return senders
+
+
+def _check_depths(sources: list[Source], root: Path) -> None:
+    """A folder inside a device's folder could be more of that device, or another one."""
+    paths = {Path(source.capture.name).parent: source for source in sources}
+    by_folder = {path for path, source in paths.items() if source.devices == (path.name,) and path != root}
+    for path in sorted(by_folder):
+        if outer := by_folder.intersection(path.parents):
+            raise RadioprintError(
+                f"{path}: lies inside the folder of the device {outer.pop().name}, so it is unclear whose captures it "
+                "holds. Move them into one device's folder, or use a manifest."
+            )
 
 
 def _parts(capture: Capture) -> tuple[Capture, ...]:

@@ -98,8 +98,9 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
 
 
 def signature(first: Windows) -> str:
-    """Recognises a capture again by its first batch of windows, whatever its name or place."""
-    return hashlib.sha256(first.values[:64].tobytes()).hexdigest()[:16]
+    """Recognises a capture again by its first batch of windows, whatever its name, gain or sample type."""
+    parts = np.ascontiguousarray(first.values[:64]).view(np.float32)
+    return hashlib.sha256((parts[:, 2:] > parts[:, :-2]).tobytes()).hexdigest()[:16]
 
 
 def number_runs(*keys: Rows) -> Rows:
@@ -150,7 +151,7 @@ def trainable(dataset: Dataset, name: str) -> Dataset:
     devices = tuple(device for device in dataset.devices if device not in short)
     if len(devices) < 2:
         raise RadioprintError(
-            f"{name}: found only {'one device, ' + devices[0] if devices else 'noise'}, "
+            f"{name}: found {'only one device, ' + devices[0] + ',' if devices else 'no device'} with enough signal, "
             "and training needs at least two. Give a folder with one sub-folder for each device, or a CSV manifest "
             "(which also overrides labels inside the files)."
         )

@@ -15,13 +15,12 @@ from radioprint.errors import RadioprintError
 from radioprint.signal.bursts import whole_bursts
 from radioprint.signal.front_end import CsiFrontEnd, FrontEnd, IqFrontEnd, frame_windows, known_rate
 from radioprint.signal.traits import Traits, unit_power
-from radioprint.signal.windows import MAX_WINDOW, MIN_WINDOW, choose_window
+from radioprint.signal.windows import LONGEST_ROW, MAX_WINDOW, MIN_WINDOW, choose_window
 
 log = logging.getLogger(__name__)
 
 _SURVEYED = 4  # recordings of each device
 _ENOUGH = 1 << 16  # samples of signal in each
-_LONGEST_WHOLE_ROW = 8192
 _MIN_SUBCARRIERS = 8
 
 
@@ -57,7 +56,7 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
             surveyed.append((source, lengths))
             seen.update(source.devices)
     rows = [recording.row_length or 0 for recording in recordings]
-    if window is None and min(rows) >= MIN_WINDOW and max(rows) <= _LONGEST_WHOLE_ROW:
+    if window is None and min(rows) >= MIN_WINDOW and max(rows) <= LONGEST_ROW:
         window = min(rows)
     if window is None:
         by_device: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
@@ -88,7 +87,7 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
 
 def _burst_lengths(source: Source, recording: Recording, sample_rate: float) -> list[int]:
     """The lengths of a source's first labelled bursts."""
-    if recording.row_length:
+    if recording.row_length and recording.row_length <= LONGEST_ROW:
         return [recording.row_length]
     lengths, total = [], 0
     for start, length, _ in whole_bursts(recording.read(1 << 17), sample_rate, _ENOUGH):

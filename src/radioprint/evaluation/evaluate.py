@@ -44,10 +44,8 @@ def evaluate(
     unknown = tuple(sorted({device for source in sources for device in source.devices} - set(model.devices)))
     sessions = tuple(dict.fromkeys(source.session for source in sources))
 
-    # Where the data has both, sessions that training saw are set beside the others and not mixed in.
-    seen = [source for source in sources if source.session in model.training["sessions"]]
-    fresh = [source for source in sources if source.session not in model.training["sessions"]]
-    held_out, same = (fresh, seen) if _holds_known(fresh, model) else (sources, [])
+    trained_on = [source.capture.name for source in sources if _was_trained_on(source, model)]
+    held_out, same = _split(sources, model, set(trained_on))
     tester = Tester(
         pipeline=model.pipeline,
         devices=model.devices + unknown,
@@ -55,7 +53,6 @@ def evaluate(
         fuse=fuse,
         false_reject=false_reject,
     )
-    trained_on = [source.capture.name for source in sources if _was_trained_on(source, model)]
     tested = tester.test(held_out, same)
     if not len(tested.decisions[MAIN]):
         raise RadioprintError(f"{name}: holds no labelled signal. `radioprint inspect` shows what was found.")
@@ -69,12 +66,15 @@ def evaluate(
         decisions=tested.decisions,
         pictures={} if output is None else model_pictures(model.pipeline, tested, len(model.devices), len(unknown)),
     )
+    tested_known = [source for source in held_out if _holds_known([source], model)]
+    new_sessions = tested_known and all(
+        source.session not in (None, *model.training["sessions"]) and source.capture.name not in trained_on
+        for source in tested_known
+    )
     setup = {
         "data": name,
         "kind": model.pipeline.front_end.kind,
-        "held_out": "sessions"
-        if held_out is fresh and model.training["sessions"] and None not in sessions
-        else "given",
+        "held_out": "sessions" if new_sessions and model.training["sessions"] else "given",
         "test_sessions": [list(dict.fromkeys(source.session for source in held_out))],
         "trained_on": trained_on,
         "fuse": fuse,
@@ -86,6 +86,19 @@ def evaluate(
     if output is not None:
         report.save(output)
     return report
+
+
+def _split(sources: list[Source], model: Model, trained_on: set[str]) -> tuple[list[Source], list[Source]]:
+    """(held out, from the sessions of training). Where the data has both, they are shown side by side."""
+    familiar = {*model.training["sessions"], *(s.session for s in sources if s.capture.name in trained_on)}
+    fresh = [source for source in sources if source.session not in familiar]
+    seen = [source for source in sources if source.session in familiar]
+    if not _holds_known(fresh, model):
+        return sources, []
+    if all(device in model.devices for source in fresh for device in source.devices):  # strangers are never wasted
+        fresh += [source for source in seen if not _holds_known([source], model)]
+        seen = [source for source in seen if _holds_known([source], model)]
+    return fresh, seen
 
 
 def _holds_known(sources: Sequence[Source], model: Model) -> bool:

@@ -87,11 +87,11 @@ def plan(
     chosen = PRESETS[preset] if preset else None
     if known is None:
         known = chosen.known if chosen else max(2, ceil(_KNOWN_SHARE * len(devices)))
-    if unknown is None:
-        unknown = chosen.unknown if chosen else max(0, len(devices) - known)
-    if whole_number("--known", known, 2) + whole_number("--unknown", unknown, 0) > len(devices):
+    if unknown is None and chosen:
+        unknown = chosen.unknown
+    if whole_number("--known", known, 2) + whole_number("--unknown", unknown or 0, 0) > len(devices):
         raise RadioprintError(
-            f"{name}: has {len(devices)} device(s), too few for {known} known and {unknown} unknown. "
+            f"{name}: has {len(devices)} device(s), too few for {known} known and {unknown or 0} unknown. "
             "Ask for fewer, or add devices."
         )
 
@@ -116,6 +116,11 @@ def plan(
                 "needed. Lower --known, or choose another --test-session."
             )
         strangers = [device for device in order if device in testable and device not in ours][:unknown]
+        if len(strangers) < (unknown or 0):
+            raise RadioprintError(
+                f"{name}: the test captures hold {len(strangers)} device(s) beside the known ones, and {unknown} are "
+                "needed. Lower --unknown, or choose another --test-session."
+            )
         used = {*ours, *strangers}
         train, test, same = (
             [p for p in group if p.device in keep] for group, keep in ((train, ours), (test, used), (same, used))

@@ -225,6 +225,12 @@ class _Runner:
     @cached_property
     def trainer(self) -> Trainer:
         dataset = load_dataset(list(restricted(self.sources, self.draw.train)), self.window, self.name)
+        front_end, tested = dataset.front_end, list(restricted(self.sources, self.draw.test))
+        if not any(len(s.labelled(batch, front_end.extent)) for s in tested for batch in front_end.cut(s.capture)):
+            raise RadioprintError(
+                f"{tested[0].capture.name}: is held out for testing, but neither it nor any other test capture holds "
+                "a signal. Remove the captures that have none."
+            )
         log.info("Input: %s. Known: %s", dataset.front_end, ", ".join(dataset.devices))
         return Trainer(dataset, replace(self.budget, seed=self.budget.seed + self.number), self.device)
 

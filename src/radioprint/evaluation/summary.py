@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def summarise(runs: Sequence[Run], pooled: bool) -> list[Row]:
     rows = []
     for (method, breakdown, value), results in draws.items():
         row = {"method": method, "breakdown": breakdown, "value": value, "draws": len(results)}
-        row |= {"decisions": sum(found["decisions"] for found in results), "openness": results[0].get("openness")}
+        row["decisions"] = sum(found["decisions"] for found in results)
+        row["openness"] = fmean(found["openness"] for found in results) if "openness" in results[0] else None
         for name in (*METRICS, *SPEEDS):
             values = [found[name] for found in results if found.get(name) is not None]
             row[name] = float(np.mean(values)) if values else None

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from radioprint.capture.csi import from_array
 from radioprint.capture.folders import find_captures
 from radioprint.capture.frames import format_address
-from radioprint.capture.opening import Capture, Hints, array_recording, open_capture
+from radioprint.capture.opening import Capture, Hints, array_recording, as_array, open_capture
 from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
@@ -107,10 +108,10 @@ class Model:
                     found = True
                     yield from self._decisions(file, judged)
                 if not found:
-                    log.warning("%s: no signal found, so there is no decision", capture.name)
+                    log.warning("%s: no signal that the model can use, so there is no decision", capture.name)
 
     def _wrap(self, data: Any, hints: Hints) -> Capture:
-        array, front_end = np.asarray(data), self.pipeline.front_end
+        array, front_end = as_array(data), self.pipeline.front_end
         if isinstance(front_end, CsiFrontEnd):
             tones = front_end.subcarriers if array.shape[-1:] == (front_end.width,) else None
             return from_array(array[None] if tones and array.ndim == 1 else array, subcarriers=tones)
@@ -149,8 +150,8 @@ def _reported(on_error: Callable[[RadioprintError], None] | None) -> Iterator[No
 def check_options(*, fuse: int | None, false_reject: float | None, block_size: int = BLOCK_SIZE) -> None:
     whole_number("--fuse", 1 if fuse is None else fuse)
     whole_number("block_size", block_size)
-    if false_reject is not None and not 0 < false_reject < 1:
-        raise RadioprintError(f"--false-reject cannot be {false_reject}. Give a share between 0 and 1, such as 0.05.")
+    if false_reject is not None and not (isinstance(false_reject, Real) and 0 < false_reject < 1):
+        raise RadioprintError(f"--false-reject cannot be {false_reject!r}. Give a share between 0 and 1, such as 0.05.")
 
 
 def load(path: PathLike) -> Model:

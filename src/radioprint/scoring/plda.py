@@ -8,10 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from radioprint.scoring.scorer import Labels, Scorer, Verdict, best, group_means, group_sums, squared_distances
+from radioprint.scoring.scorer import Labels, Scorer, Verdict, group_means, group_sums, squared_distances
 from radioprint.scoring.tails import Floats
 
 _RIDGE = 1e-3
+_FAR = 10.0  # times the usual squared distance
+_CLEARLY = 20.0  # a squared distance at which noise crosses half-way once in a hundred
 
 
 def unweighted(embeddings: Floats) -> Floats:
@@ -73,18 +75,25 @@ class PldaScorer(Scorer):
         """The log-likelihood ratio of the nearest radio against radios in general.
 
         Both likelihoods are Student's t, since some sessions are far worse than most. Their ratio alone would be
-        indifferent to a signal that is far from both, so the distance itself is taken off as well.
+        indifferent to a signal that is far from both, so the distance itself is taken off as well, and a large
+        step more for a signal that is very far, or that shows no flaw at all.
         """
         size = len(self.centre)
         levels = np.rint(2 * np.log2(mean[:, -1] * counts)).astype(int)
-        features, scores = unweighted(mean) - self.centre, np.empty((len(mean), len(self.means)))
+        features, nearest, scores = unweighted(mean), np.empty(len(mean), np.int64), np.empty(len(mean))
         for level in np.unique(levels).tolist():
             basis, variance, log_determinant = self._at(level)
-            points = features[levels == level] @ basis
-            anyone = np.square(points) @ (1 / variance) / size
-            own = squared_distances(points, (self.means - self.centre) @ basis) / size
-            scores[levels == level] = log_determinant / 2 + size * (np.log1p(anyone)[:, None] - np.log1p(own)) - own / 2
-        return best(scores)
+            rows, radios = levels == level, self.means @ basis
+            points, centre = features[rows] @ basis, self.centre @ basis
+            distances = squared_distances(points - centre, radios - centre)
+            nearest[rows], own = distances.argmin(1), distances.min(1) / size
+            anyone = np.square(points - centre) @ (1 / variance) / size
+            # Features of 0 are no radio at all. That counts only where the nearest radio is clearly not 0 itself.
+            near_nothing = np.square(points).mean(1) < np.maximum(own, 1.2 * own - 0.3)  # a poor fit needs a margin
+            flawless = near_nothing & (np.square(radios).sum(1)[nearest[rows]] > _CLEARLY)
+            ratio = log_determinant / 2 + size * (np.log1p(anyone) - np.log1p(own))
+            scores[rows] = ratio - own / 2 - size * (flawless | (own > _FAR))
+        return Verdict(nearest, scores, scores)
 
 
 def drift_covariance(radio: Floats, drift: Floats | float) -> Floats:

@@ -16,6 +16,7 @@ _MIN_RISE = 3.2  # 5 dB
 _LEVEL_WIDTH = 4.0  # cells within 6 dB are at one level
 _MAX_LEVELS = 4
 _BACKGROUND = 30.0  # a signal 15 dB under the bursts around it is their background
+_FEW = 0.03  # of a span
 _MIN_STRUCTURE = 0.02
 
 
@@ -34,8 +35,8 @@ class Detector:
         cells, level = _centred(cells)
         padded = np.pad(level, 1, mode="edge")
         smooth = (padded[:-2] + level + padded[2:]) / 3
-        floor = self._threshold(cells, level, smooth)
-        on = (smooth > floor) & (level > 0)
+        floor, ceiling = self._range(cells, level, smooth)
+        on = (smooth > floor) & (smooth < ceiling) & (level > 0)
         if floor:
             # Smoothing spreads a strong burst into its neighbours.
             on &= level > np.maximum(padded[:-2], padded[2:]) / 100
@@ -45,41 +46,50 @@ class Detector:
         runs[runs == cells.size] = len(span)
         return runs
 
-    def _threshold(self, cells: Samples, level: NDArray[np.float32], smooth: NDArray[np.floating]) -> float:
+    def _range(self, cells: Samples, level: NDArray[np.float32], smooth: NDArray[np.floating]) -> tuple[float, float]:
+        """The smoothed power between which a cell is on."""
         remaining, threshold = level > 0, np.inf
+        if not remaining.any():
+            return np.inf, np.inf
         for _ in range(_MAX_LEVELS):
             if not remaining.any():
                 break
             common = float(np.median(smooth[remaining]))
             chosen = remaining & (smooth <= common * _LEVEL_WIDTH) & (smooth >= common / _LEVEL_WIDTH)
-            is_signal, rise = self._examine(cells * np.float32(common**-0.5), chosen)
-            if not is_signal:
+            is_signal, coloured, rise = self._examine(cells * np.float32(common**-0.5), chosen)
+            under = common / max(_LEVEL_WIDTH, rise**2 / 2)
+            remaining &= smooth < under
+            # A packet may be too short to show its structure. Its spectrum and the quiet around it then tell.
+            if not is_signal and not (coloured and remaining.mean() > _FEW):
                 if threshold < np.inf:  # below a signal, so never cut into that
-                    return min(common * rise, max(threshold, common * 2))
-                return max(common * rise, _quantisation_floor(cells, level))
-            threshold = common / max(_LEVEL_WIDTH, rise**2 / 2)
-            remaining &= smooth < threshold
-        if threshold == np.inf:
-            return threshold
-        return common * rise if smooth.max() > _BACKGROUND * common else 0.0
+                    return min(common * rise, max(threshold, common * 2)), np.inf
+                return max(common * rise, _quantisation_floor(cells, level)), np.inf
+            threshold = under
+        # There is no floor. Far stronger cells are bursts over a background if there are many, and else clicks.
+        if np.mean(smooth > _BACKGROUND * common) > _FEW:
+            return common * rise, np.inf
+        return 0.0, float(np.median(smooth[level > 0])) * rise**2
 
-    def _examine(self, cells: Samples, chosen: NDArray[np.bool_]) -> tuple[bool, float]:
-        """Whether the chosen cells hold a signal, and by what factor their smoothed power could rise by chance."""
+    def _examine(self, cells: Samples, chosen: NDArray[np.bool_]) -> tuple[bool, bool, float]:
+        """Whether the chosen cells hold a signal, whether their spectrum is uneven, and their `_chance_rise`."""
         count = CELL * int(chosen.sum())
         if count < 4 * CELL:
-            return False, _MIN_RISE
+            return False, False, _MIN_RISE
         samples = (cells if chosen.all() else cells * chosen[:, None]).ravel()
         if self._lag and self._lag < len(samples) and self._still_repeats(samples, self._lag, count):
-            return True, self._rise
+            return True, True, self._rise
         rho2 = structure.autocorrelation_power(samples)
         lag, self._rise = structure.repetition_lag(rho2), _chance_rise(rho2)
         # Distant transmitters leave faint repetition in real noise, but its spectrum stays nearly flat.
-        self._lag = lag if lag and rho2[lag] + rho2[1 : structure.MIN_LAG].sum() / 3 > _MIN_STRUCTURE else None
+        colour = float(rho2[1 : structure.MIN_LAG].sum())
+        self._lag = lag if lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE else None
         if self._lag:
-            return True, self._rise
-        if structure.envelope_coupling(cells[chosen].ravel()) < -max(0.12, 6 / np.sqrt(count)):
-            return True, _MIN_RISE  # a steady envelope does not fade by chance
-        return False, self._rise
+            return True, True, self._rise
+        # Slow noise that was chosen for its level looks somewhat steady too.
+        needed = max(0.12 if self._rise < 2 * _MIN_RISE else 0.5, 6 / np.sqrt(count))
+        if structure.envelope_coupling(cells[chosen].ravel()) < -needed:
+            return True, True, _MIN_RISE  # a steady envelope does not fade by chance
+        return False, colour > 5 * _MIN_STRUCTURE, self._rise
 
     @staticmethod
     def _still_repeats(samples: Samples, lag: int, count: int) -> bool:
@@ -107,7 +117,7 @@ def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
 
 
 def _chance_rise(rho2: NDArray[np.floating]) -> float:
-    """Narrow-band noise has fewer independent samples in a cell, so its power swings further."""
+    """The factor by which smoothed power can rise by chance. A narrow band has fewer independent samples."""
     lags = np.arange(1, min(_SMOOTHING, len(rho2)))
     independent = _SMOOTHING / (1 + 2 * float(rho2[lags] @ (1 - lags / _SMOOTHING)))
     return max(_MIN_RISE, (1 - 1 / (9 * independent) + 5.5 / (3 * independent**0.5)) ** 3)  # Wilson-Hilferty, 5.5σ

@@ -16,7 +16,7 @@ from radioprint.capture.recording import BLOCK_SIZE, Recording, Samples
 from radioprint.errors import RadioprintError
 from radioprint.signal import cleanup
 from radioprint.signal.traits import Traits, stands_out, unit_power
-from radioprint.signal.windows import Windows, cut_rows, cut_stream
+from radioprint.signal.windows import LONGEST_ROW, Windows, cut_long_rows, cut_rows, cut_stream
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +79,8 @@ class IqFrontEnd:
             )
         if capture.row_length is None:
             batches = cut_stream(capture.name, _counting_gaps(capture, block_size), self.sample_rate, self.window)
+        elif capture.row_length > max(LONGEST_ROW, self.window):
+            batches = cut_long_rows(capture, self.sample_rate, self.window)
         elif capture.row_length >= self.window:
             batches = cut_rows(capture, block_size, self.window)
         else:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from radioprint.capture.recording import Samples
 from radioprint.signal.cleanup import turns
 from radioprint.signal.structure import correlation, envelope_spread, power
-from radioprint.signal.traits import Traits
+from radioprint.signal.traits import Traits, plainness
 from radioprint.signal.windows import Embeddings
 
 _NEAR_CARRIER = 8  # samples summed to measure the channel's gain around the carrier
@@ -28,8 +28,7 @@ class IqFeatures:
     @classmethod
     def fit(cls, windows: Samples, traits: Traits) -> "IqFeatures":
         """Choose the family from a sample of clean training windows."""
-        length = windows.shape[1]
-        if np.median(np.abs(correlation(windows, min(length // 4, 32)))) > 0.5 * length:
+        if np.median(plainness(windows)) > 0.6:
             return cls("carrier", 1)
         if np.median(envelope_spread(windows)) < 0.25:
             return cls("steady", 1)

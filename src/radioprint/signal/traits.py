@@ -35,9 +35,9 @@ def stands_out(windows: Samples, lag: int | None) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True)
 class Traits:
-    """The range of steadiness and repetition in which a kind of signal lies.
+    """The range of steadiness, plainness and repetition in which a kind of signal lies.
 
-    Both run from 0 for noise to 1 for a bare carrier, and neither depends on gain or phase.
+    Each runs from 0 for noise to 1 for a bare carrier, and none depends on gain or phase.
     """
 
     kind = "traits"
@@ -63,9 +63,16 @@ class Traits:
         return np.logical_and.reduce((measured >= self.low) & (measured <= self.high), axis=1)
 
 
+def plainness(windows: Samples) -> NDArray[np.float32]:
+    """How nearly each window of unit power is one unmodulated carrier."""
+    return _repetition(windows[:, :_EXAMINED], min(windows.shape[1] // 4, 32))
+
+
+def _repetition(windows: Samples, lag: int) -> NDArray[np.float32]:
+    return np.abs(structure.correlation(windows, lag)) / (windows.shape[1] - lag)
+
+
 def _measure(windows: Samples, lag: int | None) -> NDArray[np.float32]:
     with np.errstate(invalid="ignore"):
-        columns = [1 - structure.envelope_spread(windows[:, :_EXAMINED])]
-    if lag:
-        columns.append(np.abs(structure.correlation(windows, lag)) / (windows.shape[1] - lag))
-    return np.stack(columns, axis=1).clip(0, 1)
+        columns = [1 - structure.envelope_spread(windows[:, :_EXAMINED]), plainness(windows)]
+    return np.stack([*columns, _repetition(windows, lag)] if lag else columns, axis=1).clip(0, 1)

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 MIN_WINDOW = 32
 DEFAULT_WINDOW = 4800
 MAX_WINDOW = 1 << 16
+LONGEST_ROW = 1 << 14
+"""A longer row of an array is a recording in which bursts are sought, not a piece of signal."""
 _BATCH_SAMPLES = 1 << 18
 
 Embeddings = NDArray[np.float64]
@@ -81,6 +83,15 @@ def _joined(parts: list[tuple[Samples, int, int]], window: int, still_open: froz
         np.repeat([transmission for _, _, transmission in parts], [len(values) for values, _, _ in parts]),
         still_open,
     )
+
+
+def cut_long_rows(recording: Recording, sample_rate: float, window: int) -> Iterator[Windows]:
+    """Cut rows that are whole recordings, each as a stream of its own."""
+    for number, row in enumerate(recording.read(1)):
+        for batch in cut_stream(recording.name, [row], sample_rate, window):
+            offset = number * len(row)  # also keeps the rows' transmissions apart
+            still_open = frozenset(group + offset for group in batch.open or ())
+            yield Windows(batch.values, batch.start + offset, batch.group + offset, still_open)
 
 
 def cut_rows(recording: Recording, block_size: int, window: int) -> Iterator[Windows]:
