@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,8 @@ from radioprint.errors import RadioprintError
 
 def main() -> None:
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the terminal's encoding
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     try:
         app(prog_name="radioprint")

@@ -76,4 +76,5 @@ def _row(name: str, line: int, columns: list[str], cells: list[str]) -> Row:
     path = Path(name).parent / values["path"].replace("\\", "/")
     if not path.exists():
         raise RadioprintError(f"{name}: line {line}: {path} does not exist. Paths start from the manifest's folder.")
-    return Row(str(path), values["device"], values.get("session") or None, address)
+    device, session = (values.get(column, "").replace("\N{NO-BREAK SPACE}", " ") for column in ("device", "session"))
+    return Row(str(path), device, session or None, address)
