@@ -2,13 +2,15 @@ import csv
 import json
 import logging
 import os
+import pickle
 import re
 import shutil
 import subprocess
 
+import h5py
 import numpy as np
 import pytest
-from signals import SENSORS, STRANGER, card_frames, run, transmission, write, write_cards, write_sensors
+from signals import SENSORS, STRANGER, card_frames, pulse_rows, run, transmission, write, write_cards, write_sensors
 
 import radioprint as rp
 from radioprint.capture.opening import Hints
@@ -260,3 +262,23 @@ def test_evaluate_keeps_training_data_apart_and_uses_every_stranger(tmp_path):
     assert (report.overall["auto"]["decisions"], report.overall["auto"]["auroc"]) == (4, 1)
     with pytest.raises(rp.RadioprintError, match="test captures hold 0 device"):
         rp.compare(tmp_path, methods=["auto"], known=3, unknown=1, test_sessions=["tuesday"])
+
+
+def test_a_study_of_wisig_holds_out_a_day(tmp_path):
+    def windows(offset, seed):
+        return pulse_rows(offset, 12, seed, 256).view(np.float32).reshape(12, 256, 2).astype(float)
+
+    data = [[[[windows(x, 2 * rx + day)] for day in range(2)] for rx in range(2)] for x in FIVE.values()]
+    lists = {"tx_list": list(FIVE), "rx_list": ["a", "b"], "capture_date_list": ["mon", "tue"], "equalized_list": [0]}
+    (tmp_path / "ManySig.pkl").write_bytes(pickle.dumps(lists | {"data": data}))
+    report = rp.compare(tmp_path / "ManySig.pkl", methods=["auto"], draws=1)
+    assert "sessions were held out: tue" in report.protocol
+    assert (report.overall["auto"]["decisions"], report.overall["auto"]["oscr"]) == (5 * 2 * 12, 1)
+
+
+def test_a_study_of_liverpool_lora_holds_out_each_devices_last_rows(tmp_path):
+    rows = np.concatenate([pulse_rows(offset, 20, length=8192) for offset in FIVE.values()])
+    with h5py.File(tmp_path / "lora.h5", "w") as file:
+        file["data"], file["label"] = np.c_[rows.real, rows.imag], [np.repeat(np.arange(1.0, 6), 20)]
+    row = rp.compare(tmp_path, methods=["auto"], draws=1).overall["auto"]
+    assert (row["decisions"], row["oscr"]) == (5 * 5, 1)
