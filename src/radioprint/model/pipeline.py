@@ -74,11 +74,8 @@ class Pipeline:
     def run(
         self, capture: Capture, *, fuse: int | None, false_reject: float | None, block_size: int
     ) -> Iterator[Judged]:
-        evidence = map_ahead(self.encode, self.front_end.cut(capture, block_size))
-        return self.decide(evidence, self.fuser(capture, fuse), false_reject)
-
-    def decide(self, evidence: Iterable[Evidence], fuser: Fuser, false_reject: float | None) -> Iterator[Judged]:
-        for batch in evidence:
+        fuser = self.fuser(capture, fuse)
+        for batch in map_ahead(self.encode, self.front_end.cut(capture, block_size)):
             if (fused := fuser.add(*batch)) is not None:
                 yield self.judge(fused, false_reject)
         if (fused := fuser.finish()) is not None:
