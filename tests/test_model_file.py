@@ -28,7 +28,8 @@ def test_a_released_model_gives_the_decisions_it_gave(path):
     expected = json.loads(path.with_suffix(".json").read_text())
     for entry in expected:
         entry |= {key: pytest.approx(entry[key], rel=1e-2, abs=1e-3) for key in ("score", "p_value")}
-    assert [decision.to_json() for decision in probe(rp.load(path))] == expected
+    found = [decision.to_json() for decision in probe(rp.load(path))]
+    assert [{key: ours[key] for key in entry} for ours, entry in zip(found, expected, strict=True)] == expected
 
 
 def test_the_file_holds_json_safetensors_and_onnx_only():

@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 import radioprint as rp
+from radioprint.cli import identifying, studies, training
 from radioprint.cli import options as opt
-from radioprint.cli import studies
 from radioprint.cli.output import cell, complain, print_json, print_table, spoken
 
 app = typer.Typer(
@@ -84,71 +84,8 @@ def inspect(
     raise typer.Exit(failed)
 
 
-@app.command()
-def train(
-    data: opt.Data,
-    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    method: Annotated[str, Option(metavar="NAME", help="auto, mtpl (I/Q), c2t-openmax (CSI), ...")] = "auto",
-    seed: opt.Seed = 0,
-    epochs: opt.Epochs = None,
-    steps: opt.Steps = None,
-    window: opt.Window = None,
-    device: opt.Device = None,
-    changes: opt.Set = None,
-    format: opt.Format = None,
-    rate: opt.Rate = None,
-    bandwidth: opt.Bandwidth = None,
-) -> None:
-    """Learn the radios in labelled captures."""
-    from radioprint.model.file import check_destination
-
-    check_destination(output)
-    model = rp.train(
-        data,
-        method=method,
-        seed=seed,
-        epochs=epochs,
-        steps=steps,
-        window=window,
-        device=device,
-        settings=opt.settings(changes),
-        **opt.hints(format, rate, bandwidth),
-    )
-    model.save(output)
-    print(cell(f"Wrote {output}: {model.method}, {len(model.devices)} devices ({', '.join(model.devices)})"))
-
-
-@app.command()
-def identify(
-    model_file: opt.ModelFile,
-    paths: opt.Paths,
-    fuse: opt.Fuse = None,
-    false_reject: opt.FalseReject = None,
-    json: opt.Json = False,
-    format: opt.Format = None,
-    rate: opt.Rate = None,
-    bandwidth: opt.Bandwidth = None,
-) -> None:
-    """Say which radio sent each transmission."""
-    from radioprint.cli.decisions import DecisionTable
-
-    failures: list[rp.RadioprintError] = []
-
-    def note(error: rp.RadioprintError) -> None:
-        failures.append(error)
-        complain(error)
-
-    model = rp.load(model_file)
-    table, hints = DecisionTable(model), opt.hints(format, rate, bandwidth)
-    for path in paths:
-        for decision in model.stream(path, fuse=fuse, false_reject=false_reject, on_error=note, **hints):
-            if json:
-                print_json(decision.to_json())
-            else:
-                table.print(decision)
-    raise typer.Exit(bool(failures))
-
-
+app.command()(training.train)
+app.command()(identifying.identify)
 app.command()(studies.evaluate)
 app.command()(studies.compare)
 

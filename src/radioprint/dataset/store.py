@@ -38,6 +38,8 @@ class Dataset:
     run: Rows
     """One number for the windows that could be fused: a transmission, or one sender's frames in one capture."""
     start: Rows
+    frequency: Rows
+    """In Hz, or 0. Only CSI has one for each frame."""
     digests: tuple[str, ...]
     """The `signature` of each source, empty where it has no windows."""
 
@@ -58,7 +60,7 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
     devices = sorted({device for source in sources for device in source.devices})
     sessions = list(dict.fromkeys(source.session for source in sources))
     place = {device: number for number, device in enumerate(devices)}
-    columns, digests = [np.empty((5, 0), np.int64)], []
+    columns, digests = [np.empty((6, 0), np.int64)], []
     try:
         with tempfile.TemporaryFile(prefix="radioprint-") as file:
             for number, source in enumerate(sources):
@@ -69,12 +71,12 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
                     label = source.label(batch, front_end.extent)
                     file.write(batch.values.tobytes())
                     fields = places[label], sessions.index(source.session), number, batch.group, batch.start
-                    columns.append(np.stack(np.broadcast_arrays(*fields)))
+                    columns.append(np.stack(np.broadcast_arrays(*fields, batch.frequencies())))
                     count += len(batch)
                 digests.append(digest if count else "")
                 if not count:
                     log.warning("%s: no labelled signal found", source.capture.name)
-            device, session, recording, group, start = np.concatenate(columns, axis=1)
+            device, session, recording, group, start, frequency = np.concatenate(columns, axis=1)
             file.flush()
             shape = len(device), front_end.width
             values = np.memmap(file, np.complex64, "r", shape=shape) if len(device) else np.empty(shape, np.complex64)
@@ -93,6 +95,7 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
         recording=recording,
         run=number_runs(recording, group, device),
         start=start,
+        frequency=frequency,
         digests=tuple(digests),
     )
 

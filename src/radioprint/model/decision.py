@@ -24,10 +24,14 @@ class Decision(NamedTuple):
     """The address that the frames give as their sender."""
     spoofed: bool = False
     """The address is enrolled, and the fingerprint is not its owner's."""
+    stranger: str | None = None
+    """For an unknown radio, a tag such as "unknown-1" that it keeps when it comes back."""
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``identify --json`` prints."""
         fields = self._asdict()
         if self.claimed is None:
             del fields["claimed"], fields["spoofed"]
+        if self.stranger is None:
+            del fields["stranger"]
         return fields

@@ -21,6 +21,7 @@ from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
 from radioprint.model.file import read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
+from radioprint.scoring.strangers import Strangers
 from radioprint.signal.front_end import NO_SENDER, CsiFrontEnd
 
 log = logging.getLogger(__name__)
@@ -96,6 +97,7 @@ class Model:
         """
         check_options(fuse=fuse, false_reject=false_reject, block_size=block_size)
         hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
+        strangers = Strangers()
         files: Sequence[str | None] = [None]
         if isinstance(data, str | os.PathLike):
             files = []
@@ -106,7 +108,7 @@ class Model:
                 capture, found = self._wrap(data, hints) if file is None else open_capture(file, hints), False
                 for judged in self.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
                     found = True
-                    yield from self._decisions(file, judged)
+                    yield from self.decisions(file, judged, strangers)
                 if not found:
                     log.warning("%s: no signal that the model can use, so there is no decision", capture.name)
 
@@ -120,11 +122,13 @@ class Model:
             recording = replace(recording, row_length=recording.row_length or recording.length)
         return recording
 
-    def _decisions(self, file: str | None, judged: Judged) -> Iterator[Decision]:
+    def decisions(self, file: str | None, judged: Judged, strangers: Strangers) -> Iterator[Decision]:
         fused, front_end = judged.fused, self.pipeline.front_end
         names = np.array([*self.devices, None], object)
         devices = names[np.where(judged.accepted, judged.nearest, -1)].tolist()
-        claims: list[list[Any]] = []
+        claims: list[Any] = [itertools.repeat(None), itertools.repeat(False)]
+        tags = np.full(len(devices), None)
+        tags[~judged.accepted] = strangers.tag(judged.nearest[~judged.accepted])
         if isinstance(front_end, CsiFrontEnd):
             counts = fused.steps
             spelled = {n: None if n == NO_SENDER else format_address(n) for n in np.unique(fused.group).tolist()}
@@ -134,7 +138,15 @@ class Model:
         else:
             counts = fused.last + front_end.window - fused.first
         columns = fused.first.tolist(), counts.tolist(), devices, names[judged.nearest].tolist()
-        return map(Decision, itertools.repeat(file), *columns, judged.score.tolist(), judged.p_value.tolist(), *claims)
+        return map(
+            Decision,
+            itertools.repeat(file),
+            *columns,
+            judged.score.tolist(),
+            judged.p_value.tolist(),
+            *claims,
+            tags.tolist(),
+        )
 
 
 @contextmanager

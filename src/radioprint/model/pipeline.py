@@ -35,6 +35,7 @@ class Evidence(NamedTuple):
     start: Labels
     group: Labels
     open: frozenset[int] | None
+    frequency: Labels
 
 
 class Judged(NamedTuple):
@@ -60,7 +61,7 @@ class Pipeline:
         if len(batch):
             evidence = self.scorer.evidence(self.encoder(batch.values))
             values = np.column_stack([evidence, ~self.front_end.matches(batch.values)])
-        return Evidence(values, batch.start, batch.group, batch.open)
+        return Evidence(values, batch.start, batch.group, batch.open, batch.frequencies())
 
     def fuser(self, capture: Capture, fuse: int | None) -> Fuser:
         """By default: a row of an array, up to a second of a transmission, or 50 frames."""

@@ -16,6 +16,8 @@ class Fused(NamedTuple):
     first: Labels
     last: Labels
     """Where the first and the last window start."""
+    frequency: Labels
+    """Of the last frame, in Hz, or 0."""
     steps: Labels
     """The number of different starts: windows, or frames whatever their number of chains."""
     rows: Labels
@@ -42,11 +44,19 @@ class Fuser:
         self._count, self._span, self._origin = count, span, origin
         self._groups: dict[int, _Progress] = {}
 
-    def add(self, evidence: Floats, start: Labels, group: Labels, still_open: frozenset[int] | None) -> Fused | None:
+    def add(
+        self,
+        evidence: Floats,
+        start: Labels,
+        group: Labels,
+        still_open: frozenset[int] | None,
+        frequency: Labels | None = None,
+    ) -> Fused | None:
         """Take a batch, and return the decisions that it completes. Groups not in `still_open` end with it."""
         order = np.argsort(group, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []
-        done = [fused for rows in parts for fused in self._extend(int(group[rows[0]]), evidence[rows], start[rows])]
+        columns = evidence, start, np.zeros_like(start) if frequency is None else frequency
+        done = [fused for rows in parts for fused in self._extend(int(group[rows[0]]), *(c[rows] for c in columns))]
         return _in_order(done + ([] if still_open is None else self._close(self._groups.keys() - still_open)))
 
     def finish(self) -> Fused | None:
@@ -56,7 +66,7 @@ class Fuser:
     def _close(self, groups: set[int]) -> list[Fused]:
         return [pending for group in groups if (pending := self._groups.pop(group).pending) is not None]
 
-    def _extend(self, group: int, evidence: Floats, start: Labels) -> list[Fused]:
+    def _extend(self, group: int, evidence: Floats, start: Labels, frequency: Labels) -> list[Fused]:
         progress = self._groups.setdefault(group, _Progress(int(start[0]) if self._origin is None else self._origin))
         is_new = np.diff(start, prepend=-1) != 0
         step = progress.steps + np.cumsum(is_new) - 1
@@ -67,6 +77,7 @@ class Fuser:
             np.full(len(heads), group),
             start[heads],
             start[ends - 1],
+            frequency[ends - 1],
             np.add.reduceat(is_new, heads, dtype=np.int64),
             ends - heads,
             evidence if len(heads) == len(slot) else np.add.reduceat(evidence, heads),
@@ -74,7 +85,7 @@ class Fuser:
         done, pending = [], progress.pending
         if pending is not None and progress.slot == slot[0]:
             fused.first[0] = pending.first[0]
-            for ours, theirs in zip(fused[3:], pending[3:], strict=True):
+            for ours, theirs in zip(fused[-3:], pending[-3:], strict=True):
                 ours[0] += theirs[0]
         elif pending is not None:
             done.append(pending)

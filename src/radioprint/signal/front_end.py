@@ -31,7 +31,7 @@ def known_rate(recording: Recording) -> float:
 
 def frame_windows(frames: Frames) -> Windows:
     sender = np.full_like(frames.index, NO_SENDER) if frames.sender is None else frames.sender
-    return Windows(frames.csi, frames.index, sender)
+    return Windows(frames.csi, frames.index, sender, frequency=frames.frequency)
 
 
 def report_skipped(name: str, skipped: Counter[str]) -> None:

@@ -35,6 +35,8 @@ class Windows:
     """The transmission, or the sender, of each. Only windows of one group are ever fused."""
     open: frozenset[int] | None = None
     """The groups that may go on in a later batch; None for all."""
+    frequency: NDArray[np.float64] | None = None
+    """The centre frequency in Hz of each CSI row, where the capture says."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -42,7 +44,14 @@ class Windows:
     def select(self, chosen: NDArray[np.bool_]) -> "Windows":
         if chosen.all():
             return self
-        return replace(self, values=self.values[chosen], start=self.start[chosen], group=self.group[chosen])
+        rows = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **rows)
+
+    def frequencies(self) -> NDArray[np.int64]:
+        """Each one's centre frequency in whole Hz, or 0 where there is none."""
+        if self.frequency is None:
+            return np.zeros(len(self), np.int64)
+        return np.where((self.frequency > 0) & (self.frequency < 1e15), self.frequency, 0).round().astype(np.int64)
 
 
 def cut_stream(name: str, blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:

@@ -1,0 +1,37 @@
+"""The command that identifies."""
+
+import typer
+
+import radioprint as rp
+from radioprint.cli import options as opt
+from radioprint.cli.output import complain, print_json
+
+
+def identify(
+    model_file: opt.ModelFile,
+    paths: opt.Paths,
+    fuse: opt.Fuse = None,
+    false_reject: opt.FalseReject = None,
+    json: opt.Json = False,
+    format: opt.Format = None,
+    rate: opt.Rate = None,
+    bandwidth: opt.Bandwidth = None,
+) -> None:
+    """Say which radio sent each transmission."""
+    from radioprint.cli.decisions import DecisionTable
+
+    failures: list[rp.RadioprintError] = []
+
+    def note(error: rp.RadioprintError) -> None:
+        failures.append(error)
+        complain(error)
+
+    model = rp.load(model_file)
+    table, hints = DecisionTable(model), opt.hints(format, rate, bandwidth)
+    for path in paths:
+        for decision in model.stream(path, fuse=fuse, false_reject=false_reject, on_error=note, **hints):
+            if json:
+                print_json(decision.to_json())
+            else:
+                table.print(decision)
+    raise typer.Exit(bool(failures))
