@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import radioprint as rp
-from radioprint.cli import identifying, studies, training
+from radioprint.cli import identifying, monitoring, studies, training
 from radioprint.cli import options as opt
 from radioprint.cli.output import cell, complain, print_json, print_table, spoken
 
@@ -88,6 +88,7 @@ app.command()(training.train)
 app.command()(identifying.identify)
 app.command()(studies.evaluate)
 app.command()(studies.compare)
+app.command()(monitoring.monitor)
 
 
 @app.command()

@@ -40,6 +40,8 @@ class Model:
     """The devices that may send under each enrolled address."""
     training: Mapping[str, Any] = field(default_factory=dict)
     """A record of the settings and data; it has no effect on decisions."""
+    path: str | None = None
+    """The file that it was loaded from."""
 
     def __repr__(self) -> str:
         return f"<radioprint.Model {self.method}, {self.pipeline.front_end.kind}, {len(self.devices)} devices>"
@@ -112,6 +114,12 @@ class Model:
                 if not found:
                     log.warning("%s: no signal that the model can use, so there is no decision", capture.name)
 
+    def monitor(self, source: Any, **options: Any) -> Iterator[Any]:
+        """Watch a live source, and yield its decisions and alarms. `radioprint.monitor.watch` has the options."""
+        from radioprint.monitor import watch
+
+        return watch(self, source, **options)
+
     def _wrap(self, data: Any, hints: Hints) -> Capture:
         array, front_end = as_array(data), self.pipeline.front_end
         if isinstance(front_end, CsiFrontEnd):
@@ -169,4 +177,4 @@ def check_options(*, fuse: int | None, false_reject: float | None, block_size: i
 def load(path: PathLike) -> Model:
     """Open a model that `Model.save` or ``radioprint train`` wrote."""
     header, pipeline = read_model(os.fspath(path))
-    return Model(pipeline=pipeline, **header)
+    return Model(pipeline=pipeline, path=os.path.abspath(path), **header)  # noqa: PTH100

@@ -1,7 +1,7 @@
 """Averages the evidence of consecutive windows of one group as they stream past."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class Fuser:
         """Take a batch, and return the decisions that it completes. Groups not in `still_open` end with it."""
         order = np.argsort(group, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []
-        columns = evidence, start, np.zeros_like(start) if frequency is None else frequency
+        columns: tuple[Any, ...] = evidence, start, np.zeros_like(start) if frequency is None else frequency
         done = [fused for rows in parts for fused in self._extend(int(group[rows[0]]), *(c[rows] for c in columns))]
         return _in_order(done + ([] if still_open is None else self._close(self._groups.keys() - still_open)))
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +45,9 @@ class Windows:
     def select(self, chosen: NDArray[np.bool_]) -> "Windows":
         if chosen.all():
             return self
-        rows = {name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        rows: dict[str, Any] = {
+            name: value[chosen] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, **rows)
 
     def frequencies(self) -> NDArray[np.int64]:
