@@ -2,33 +2,30 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from radioprint.dataset.sources import Source
-from radioprint.dataset.splits import validation_split
 from radioprint.dataset.store import Dataset, read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end
-from radioprint.errors import RadioprintError
 from radioprint.model.parallel import one_blas_thread
-from radioprint.model.pipeline import Pipeline, embed
-from radioprint.scoring.calibration import Calibration, Trial, trial_decisions
+from radioprint.model.pipeline import Pipeline
+from radioprint.signal.front_end import FrontEnd
 from radioprint.training.auto import fit_auto
+from radioprint.training.job import Job
 from radioprint.training.methods import Embedded, Method, Settings
-from radioprint.training.settings import Budget, make_recipe
+from radioprint.training.settings import Budget
 
 if TYPE_CHECKING:
-    from radioprint.training.networks import Networks
-
-_MOST_SAMPLES = 1 << 25  # that a network encodes to fit its scorer, and again to calibrate it
-_MOST_WINDOWS = 1 << 14
+    from radioprint.training.network_fit import NetworkFitter
 
 
-def load_dataset(sources: Sequence[Source], window: int | None, name: str) -> Dataset:
-    """Settle the input from these sources alone, and read them."""
+def load_dataset(
+    sources: Sequence[Source], window: int | None, name: str, front_end: FrontEnd | None = None
+) -> Dataset:
+    """Settle the input from these sources alone, unless a teacher's is given, and read them."""
     with one_blas_thread():
-        return trainable(read_dataset(sources, choose_front_end(sources, window)), name)
+        return trainable(read_dataset(sources, front_end or choose_front_end(sources, window)), name)
 
 
 class Fitted(NamedTuple):
@@ -36,49 +33,25 @@ class Fitted(NamedTuple):
     seconds: float
     """What the training would have taken alone, also where it was shared."""
     embedded: Embedded | None = None
+    network: dict[str, Any] | None = None
+    """Which form of the network was kept, and why."""
 
 
 class Trainer:
     """Fits any number of methods to one data set. Those that differ only in their scorer share a network."""
 
-    def __init__(self, dataset: Dataset, budget: Budget, device: str | None) -> None:
-        self.dataset, self._budget, self._device = dataset, budget, device
-        self._networks: Networks | None = None
+    def __init__(self, dataset: Dataset, budget: Budget, device: str | None, job: Job | None = None) -> None:
+        self.dataset, self._budget, self._device, self._job = dataset, budget, device, job or Job()
+
+    @cached_property
+    def _networks(self) -> "NetworkFitter":
+        from radioprint.training.network_fit import NetworkFitter
+
+        return NetworkFitter(self.dataset, self._budget, self._device, self._job)
 
     def fit(self, method: Method, settings: Settings) -> Fitted:
         if method.scorer is not None:
-            return self._fit_network(method, settings)
+            return Fitted(*self._networks.fit(method, settings))
         began = time.perf_counter()
         with one_blas_thread():
             return Fitted(fit_auto(self.dataset, settings, self._budget.seed), time.perf_counter() - began)
-
-    def _fit_network(self, method: Method, settings: Settings) -> Fitted:
-        """Train on four fifths, fit the scorer to the same, and calibrate on the rest, all as the export will run."""
-        from radioprint.training.export import export
-        from radioprint.training.networks import Networks
-
-        assert method.scorer is not None
-        dataset, front_end = self.dataset, self.dataset.front_end
-        recipe = make_recipe(front_end.kind, method, settings, self._budget)
-        training, validation = split = validation_split(dataset)
-        self._networks = self._networks or Networks(dataset, split, recipe, self._device)
-        trained = self._networks.train(recipe)
-
-        began, encoder = time.perf_counter(), export(trained.objective, method.output)
-        most = max(64 * len(dataset.devices), min(_MOST_WINDOWS, _MOST_SAMPLES // front_end.width))
-        rows = dataset.sample(training, most)
-        values, labels = embed(encoder, dataset.batches(rows)), dataset.device[rows]
-        if not np.isfinite(values).all():
-            raise RadioprintError("Training diverged: the network's output is not a number. Lower the learning_rate.")
-        if method.scores_augmented and recipe.augment:
-            drawn, drawn_labels = self._networks.augmented(len(rows), recipe.seed)
-            values = np.concatenate([values, embed(encoder, np.array_split(drawn, 1 + len(drawn) // 1024))])
-            labels = np.concatenate([labels, drawn_labels])
-        embedded = Embedded(values, labels, dataset.devices, trained.heads())
-        rows = dataset.sample(validation, most, together=256)
-        with one_blas_thread():
-            scorer = method.scorer(embedded, settings)
-            trials = trial_decisions(scorer.evidence(embed(encoder, dataset.batches(rows))), dataset.run[rows])
-            calibration = Calibration.fit(Trial.of(scorer, count, mean) for count, _, mean in trials)
-        pipeline = Pipeline(front_end=front_end, encoder=encoder, scorer=scorer, calibration=calibration)
-        return Fitted(pipeline, trained.seconds + time.perf_counter() - began, embedded)

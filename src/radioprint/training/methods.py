@@ -42,6 +42,8 @@ class Method:
     """What the scorer needs of the network."""
     scores_augmented: bool = False
     """Whether the scorer is also fitted to a fixed draw of augmented frames."""
+    slims: bool = False
+    """Whether `train` tries a narrower form of the network."""
 
 
 def _prototypes(data: Embedded, settings: Settings) -> Scorer:
@@ -71,13 +73,19 @@ _MTPL_LOSSES = {"classification_weight": 1.0, "prototype_weight": 0.05, "reconst
 
 METHODS = {
     "auto": Method(settings={"drift": 0.1, "terms": 11}),
-    "mtpl": Method(kinds=("iq",), settings=_MTPL_LOSSES | {"quantile": 0.9, "significance": 0.01}, scorer=_prototypes),
+    "mtpl": Method(
+        kinds=("iq",),
+        settings=_MTPL_LOSSES | {"quantile": 0.9, "significance": 0.01},
+        scorer=_prototypes,
+        slims=True,
+    ),
     "c2t-openmax": Method(
         kinds=("csi",),
         settings={"centre_weight": 0.0001, "confidence": 0.8} | _TAIL,
         scorer=_openmax,
         output="logits",
         scores_augmented=True,
+        slims=True,
     ),
     "softmax": Method(scorer=lambda data, _: SoftmaxScorer(len(data.devices)), output="logits"),
     "openmax": Method(settings=_TAIL, scorer=_openmax, output="logits", scores_augmented=True),

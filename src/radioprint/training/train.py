@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
 from radioprint.model.model import Model, PathLike
 from radioprint.training.fitting import Trainer, load_dataset
+from radioprint.training.job import Job, open_teacher, under_torchrun
 from radioprint.training.methods import check_kind, find_method
 from radioprint.training.settings import Budget, check_device, resolve_settings
 
@@ -34,6 +36,9 @@ def train(
     window: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    slim: bool = True,
+    distil: Model | PathLike | None = None,
+    checkpoint: PathLike | None = None,
     format: str | None = None,
     sample_rate: float | None = None,
     bandwidth: int | None = None,
@@ -52,9 +57,21 @@ def train(
         window: Samples in an I/Q window; by default it is chosen from the bursts.
         device: "cpu" or "cuda"; by default a GPU if there is one.
         settings: The method's own settings, by name.
+        slim: Whether `mtpl` and `c2t-openmax` may keep a narrower, faster network that agrees with the trained one.
+        distil: A model with a network, of the same radios. The result is a small student of it, with its method.
+        checkpoint: A file that a network's training is saved to as it goes, and goes on from. It is not removed.
         format, sample_rate, bandwidth: What a file does not say itself.
     """
+    teacher = None if distil is None else open_teacher(distil, method, window)
+    if teacher:
+        method, settings = teacher.method, {**teacher.training.get("settings", {}), **(settings or {})}
     row = find_method(method)
+    job = Job(
+        slim=slim and row.slims,
+        teacher=teacher,
+        checkpoint=None if checkpoint is None else Path(checkpoint),
+        shared=under_torchrun(),
+    )
     budget = Budget(seed=seed, epochs=epochs, steps=steps)
     check_device(device)
     hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
@@ -67,15 +84,16 @@ def train(
     kind = kind_of(sources)
     check_kind(method, row, kind, name)
     chosen = resolve_settings(method, row, kind, settings or {})
-    trainer = Trainer(load_dataset(sources, window, name), budget, device)
-    dataset = trainer.dataset
+    dataset = load_dataset(sources, window, name, teacher.pipeline.front_end if teacher else None)
     log.info("%s", describe(dataset))
-    pipeline = trainer.fit(row, chosen).pipeline
+    fitted = Trainer(dataset, budget, device, job).fit(row, chosen)
     record = {"settings": chosen, **asdict(budget), **_data_record(dataset)}
+    if fitted.network:
+        record["network"] = fitted.network
     return Model(
         method=method,
         devices=dataset.devices,
-        pipeline=pipeline,
+        pipeline=fitted.pipeline,
         addresses=_addresses(sources, dataset.devices),
         training=record,
     )
