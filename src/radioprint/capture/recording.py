@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,13 @@ class Label(NamedTuple):
     start: int
     end: int
     device: str
+
+
+class Plain(NamedTuple):
+    """A file that holds nothing but interleaved I and Q values."""
+
+    path: Path
+    value_type: np.dtype[Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,5 +48,7 @@ class Recording:
     device: str | None = None
     """Labels that a public data set puts in the file's name."""
     session: str | None = None
+    plain: Plain | None = None
+    """Set where the samples are such a file."""
     parts: tuple["Recording", ...] = ()
     """The separate recordings, each with its device and session, of a file that holds a whole data set."""

@@ -1,5 +1,8 @@
 """The command that identifies."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 import radioprint as rp
@@ -13,12 +16,16 @@ def identify(
     fuse: opt.Fuse = None,
     false_reject: opt.FalseReject = None,
     json: opt.Json = False,
+    annotate: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write each recording here as SigMF, with its decisions.")
+    ] = None,
     format: opt.Format = None,
     rate: opt.Rate = None,
     bandwidth: opt.Bandwidth = None,
 ) -> None:
     """Say which radio sent each transmission."""
     from radioprint.cli.decisions import DecisionTable
+    from radioprint.model.annotations import Annotator
 
     failures: list[rp.RadioprintError] = []
 
@@ -28,8 +35,10 @@ def identify(
 
     model = rp.load(model_file)
     table, hints = DecisionTable(model), opt.hints(format, rate, bandwidth)
+    annotator = annotate and Annotator(annotate, model, **hints)
     for path in paths:
-        for decision in model.stream(path, fuse=fuse, false_reject=false_reject, on_error=note, **hints):
+        decisions = model.stream(path, fuse=fuse, false_reject=false_reject, on_error=note, **hints)
+        for decision in annotator.passing(decisions) if annotator else decisions:
             if json:
                 print_json(decision.to_json())
             else:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.iq.names import tuning_in_name
-from radioprint.capture.recording import Recording, Samples
+from radioprint.capture.recording import Plain, Recording, Samples
 from radioprint.errors import RadioprintError
 
 SAMPLE_TYPES = {"cu8": "u1", "cs8": "i1", "cu16": "<u2", "cs16": "<i2", "cs32": "<i4", "cf32": "<f4", "cf64": "<f8"}
@@ -86,4 +86,12 @@ def open_raw(name: str, format: str) -> Recording:
     length = count_samples(name, path.stat().st_size, value_type)
     frequency, sample_rate = tuning_in_name(path.stem)
     read = interleaved(lambda: path.open("rb"), value_type, length)
-    return Recording(name=name, format=format, length=length, read=read, sample_rate=sample_rate, frequency=frequency)
+    return Recording(
+        name=name,
+        format=format,
+        length=length,
+        read=read,
+        sample_rate=sample_rate,
+        frequency=frequency,
+        plain=Plain(path, value_type),
+    )

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from radioprint.capture.iq.raw import Opener, count_samples, interleaved
-from radioprint.capture.recording import Label, Recording
+from radioprint.capture.recording import Label, Plain, Recording
 from radioprint.errors import RadioprintError
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
@@ -35,7 +35,7 @@ def open_pair(name: str) -> Recording:
         metadata = _parse(name, file)
     dataset = metadata.get("global", {}).get("core:dataset")
     data_path = _existing(name, meta_path.with_name(Path(dataset).name) if dataset else partner(meta_path, DATA))
-    return _recording(name, metadata, lambda: data_path.open("rb"), data_path.stat().st_size)
+    return _recording(name, metadata, lambda: data_path.open("rb"), data_path.stat().st_size, data_path)
 
 
 def open_archive(name: str) -> Recording:
@@ -80,7 +80,7 @@ def _value_type(name: str, datatype: str) -> np.dtype[Any]:
     return np.dtype(f"{'>' if match[4] == 'b' else '<'}{match[2]}{int(match[3]) // 8}")
 
 
-def _recording(name: str, metadata: dict[str, Any], opener: Opener, size: int) -> Recording:
+def _recording(name: str, metadata: dict[str, Any], opener: Opener, size: int, path: Path | None = None) -> Recording:
     oracle = "_metadata" in metadata
     metadata = metadata.get("_metadata", metadata)
     header, captures = metadata["global"], metadata.get("captures") or [{}]
@@ -118,6 +118,7 @@ def _recording(name: str, metadata: dict[str, Any], opener: Opener, size: int) -
         sample_rate=None if sample_rate is None else float(sample_rate),
         frequency=float(frequencies.pop()) if frequencies else None,
         labels=tuple(sorted(labels)),
+        plain=Plain(path, value_type) if path and size == 2 * length * value_type.itemsize else None,
         device=named[1] if named else None,
         session=named[2] if named else None,
     )
