@@ -2,15 +2,16 @@
 
 import hashlib
 import logging
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
 from radioprint.dataset.sources import UNLABELLED, Source
+from radioprint.dataset.thinning import Quota, Thinner, device_of
+from radioprint.dataset.window_file import Rows as Rows
+from radioprint.dataset.window_file import WindowFile
 from radioprint.errors import RadioprintError
 from radioprint.signal.front_end import FrontEnd
 from radioprint.signal.windows import Windows
@@ -18,7 +19,7 @@ from radioprint.signal.windows import Windows
 log = logging.getLogger(__name__)
 
 MIN_WINDOWS = {"iq": 6, "csi": 20}
-Rows = NDArray[np.int64]
+_TIDY_SAMPLES = 1 << 22  # at least this many are stored between two thinnings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +30,7 @@ class Dataset:
     devices: tuple[str, ...]
     sessions: tuple[str | None, ...]
     sources: tuple[Source, ...]
-    values: Samples
-    """Mapped from a temporary file."""
+    values: WindowFile
     device: Rows
     session: Rows
     recording: Rows
@@ -42,6 +42,8 @@ class Dataset:
     """In Hz, or 0. Only CSI has one for each frame."""
     digests: tuple[str, ...]
     """The `signature` of each source, empty where it has no windows."""
+    found: Mapping[str, int]
+    """The number of each device's windows in the captures, with those that were thinned out."""
 
     def batches(self, rows: Rows) -> Iterator[Samples]:
         step = max(1, (1 << 18) // self.values.shape[1])
@@ -55,49 +57,80 @@ class Dataset:
         return rows[(run * share) % sizes < share]
 
 
-def read_dataset(sources: Sequence[Source], front_end: FrontEnd) -> Dataset:
-    """Cut, clean and label every capture."""
+def read_dataset(sources: Sequence[Source], front_end: FrontEnd, quota: Quota | None = None) -> Dataset:
+    """Cut and label every capture, and clean and store as many windows as the quota allows."""
     devices = sorted({device for source in sources for device in source.devices})
-    sessions = list(dict.fromkeys(source.session for source in sources))
+    sessions = {session: number for number, session in enumerate(dict.fromkeys(s.session for s in sources))}
     place = {device: number for number, device in enumerate(devices)}
-    columns, digests = [np.empty((6, 0), np.int64)], []
-    try:
-        with tempfile.TemporaryFile(prefix="radioprint-") as file:
-            for number, source in enumerate(sources):
-                places, digest, count = np.array([place[d] for d in source.devices]), "", 0
-                for raw in filter(len, front_end.cut(source.capture)):
-                    digest = digest or signature(raw)
-                    batch = front_end.clean(source.labelled(raw, front_end.extent))
-                    label = source.label(batch, front_end.extent)
-                    file.write(batch.values.tobytes())
-                    fields = places[label], sessions.index(source.session), number, batch.group, batch.start
-                    columns.append(np.stack(np.broadcast_arrays(*fields, batch.frequencies())))
-                    count += len(batch)
-                digests.append(digest if count else "")
-                if not count:
-                    log.warning("%s: no labelled signal found", source.capture.name)
-            device, session, recording, group, start, frequency = np.concatenate(columns, axis=1)
-            file.flush()
-            shape = len(device), front_end.width
-            values = np.memmap(file, np.complex64, "r", shape=shape) if len(device) else np.empty(shape, np.complex64)
-    except OSError as error:
-        raise RadioprintError(
-            f"{tempfile.gettempdir()}: cannot hold the windows ({error.strerror}). Free some space, or set TMPDIR."
-        ) from error
+    collector, digests = _Collector(front_end, len(devices), quota or Quota()), []
+    for number, source in enumerate(sources):
+        places, digest, count = np.array([place[d] for d in source.devices], np.int64), "", 0
+        for raw in filter(len, front_end.cut(source.capture)):
+            digest = digest or signature(raw)
+            label = source.label(raw, front_end.extent)
+            labelled = label != UNLABELLED
+            count += collector.add(raw.select(labelled), places[label[labelled]], number, sessions[source.session])
+        digests.append(digest if count else "")
+        if not count:
+            log.warning("%s: no labelled signal found", source.capture.name)
+    keys, collector.file.slots, recording, group, start, frequency = collector.tidy()
+    device = device_of(keys)
+    if len(device) < collector.found.sum():
+        log.info("Using %d of %d windows, spread evenly over the captures", len(device), collector.found.sum())
     return Dataset(
         front_end=front_end,
         devices=tuple(devices),
         sessions=tuple(sessions),
         sources=tuple(sources),
-        values=np.asarray(values),
+        values=collector.file,
         device=device,
-        session=session,
+        session=np.array([sessions[source.session] for source in sources], np.int64)[recording],
         recording=recording,
         run=number_runs(recording, group, device),
         start=start,
         frequency=frequency,
         digests=tuple(digests),
+        found=dict(zip(devices, collector.found.tolist(), strict=True)),
     )
+
+
+class _Collector:
+    """Stores the windows that are still wanted, and from time to time drops those that no longer are."""
+
+    def __init__(self, front_end: FrontEnd, devices: int, quota: Quota) -> None:
+        self.file, self.found = WindowFile(front_end.width), np.zeros(devices, np.int64)
+        self._front_end, self._thinner = front_end, Thinner(devices, quota)
+        self._columns: list[list[Rows]] = [[np.empty(0, np.int64)] for _ in range(6)]
+        self._added = 0
+
+    def add(self, batch: Windows, device: Rows, recording: int, session: int) -> int:
+        """The number of these windows that hold a signal, taking for granted that those not wanted do."""
+        keys = self._thinner.keys(device, batch.start, session)
+        wanted = self._thinner.wanted(keys)
+        counted = ~wanted
+        if wanted.any():
+            # Cleaning drops some windows, so each carries its row in place of its group.
+            clean = self._front_end.clean(replace(batch, group=np.arange(len(batch))).select(wanted))
+            rows, slots = clean.group, self.file.write(clean.values)
+            fields = keys[rows], slots, np.full(len(rows), recording), batch.group[rows], batch.start[rows]
+            for column, values in zip(self._columns, (*fields, clean.frequencies()), strict=True):
+                column.append(values)
+            counted[rows] = True
+            self._added += len(rows)
+        np.add.at(self.found, device[counted], 1)
+        if self._added > max(len(self._columns[0][0]) // 4, _TIDY_SAMPLES // self._front_end.width):
+            self.tidy()
+        return int(counted.sum())
+
+    def tidy(self) -> list[Rows]:
+        """The key, slot, recording, group, start and frequency of each window that is kept."""
+        keys = np.concatenate(self._columns[0])
+        self._thinner.tighten(keys)
+        kept, self._added = self._thinner.wanted(keys), 0
+        self.file.release(np.concatenate(self._columns[1])[~kept])
+        for column in self._columns:
+            column[:] = [np.concatenate(column)[kept]]
+        return [column[0] for column in self._columns]
 
 
 def signature(first: Windows) -> str:
@@ -158,4 +191,5 @@ def trainable(dataset: Dataset, name: str) -> Dataset:
             "and training needs at least two. Give a folder with one sub-folder for each device, or a CSV manifest "
             "(which also overrides labels inside the files)."
         )
-    return replace(dataset, devices=devices, device=np.where(kept, np.cumsum(kept) - 1, UNLABELLED)[dataset.device])
+    renumbered = np.where(kept, np.cumsum(kept) - 1, UNLABELLED)[dataset.device]
+    return replace(dataset, devices=devices, device=renumbered, found={d: dataset.found[d] for d in devices})

@@ -80,7 +80,7 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
         for batch in front_end.cut(source.capture):
             values, usable = unit_power(source.labelled(batch, window).values)
             if usable.any():
-                sample.append(values[usable][: max(4, (1 << 22) // window // len(surveyed))])
+                sample.append(values[np.flatnonzero(usable)[: max(4, (1 << 22) // window // len(surveyed))]])
                 break
     return replace(front_end, traits=Traits.fit(np.concatenate(sample))) if len(sample) > 1 else front_end
 

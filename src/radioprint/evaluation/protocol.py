@@ -123,7 +123,7 @@ def plan(
             )
         used = {*ours, *strangers}
         train, test, same = (
-            [p for p in group if p.device in keep] for group, keep in ((train, ours), (test, used), (same, used))
+            [p for p in group if p.device in keep] for group, keep in ((train, set(ours)), (test, used), (same, used))
         )
         result.append(Draw(tuple(sorted(ours)), tuple(strangers), tuple(train), tuple(test), tuple(same), tested))
     stretched = any(part.low for draw in result for part in draw.test)
@@ -133,7 +133,9 @@ def plan(
 
 def _passers_by(sources: Sequence[Source]) -> set[str]:
     """Senders that were overheard too seldom to train and test on."""
-    frames = sum((count_senders(source.capture) for source in sources if source.overheard), Counter[str]())
+    frames: Counter[str] = Counter()
+    for source in sources:
+        frames.update(count_senders(source.capture) if source.overheard else ())
     return {sender for sender, count in frames.items() if count < 2 * MIN_WINDOWS["csi"]}
 
 
@@ -203,7 +205,8 @@ def _census(source: Source) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     else:
         bursts = whole_bursts(capture.read(BLOCK_SIZE), known_rate(capture))
         places = np.concatenate([nothing, *(np.arange(start, start + length, _PIECE) for start, length, _ in bursts)])
-    return places, source.owners(places)
+    # A piece at a time, since each is compared with every label that it spans.
+    return places, np.concatenate([source.owners(piece) for piece in np.array_split(places, 1 + len(places) // 1024)])
 
 
 def restricted(sources: Sequence[Source], parts: Sequence[Part]) -> Iterator[Source]:

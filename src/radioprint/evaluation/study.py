@@ -4,32 +4,35 @@ import hashlib
 import logging
 import os
 import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from radioprint.capture.opening import Hints
-from radioprint.capture.recording import BLOCK_SIZE, Recording
 from radioprint.dataset.sources import Source, find_sources
-from radioprint.dataset.store import first_copies
 from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
+from radioprint.evaluation.contents import distinct
 from radioprint.evaluation.custom import CustomMethod
 from radioprint.evaluation.pictures import model_pictures, screening_picture
 from radioprint.evaluation.protocol import Draw, plan, restricted
 from radioprint.evaluation.report import Report
 from radioprint.evaluation.runs import MAIN, Run, load_run, save_run
 from radioprint.evaluation.testing import Tester
+from radioprint.evaluation.workers import Workers
 from radioprint.files import check_writable
 from radioprint.model.model import PathLike, check_options
 from radioprint.training.fitting import Trainer, load_dataset
 from radioprint.training.methods import ABLATIONS, METHODS, Method, Settings, check_kind, find_method
-from radioprint.training.settings import Budget, check_device, resolve_settings, setting_name
+from radioprint.training.settings import Budget, check_device, make_recipe, resolve_settings, setting_name
+from radioprint.training.threads import use_threads
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,26 @@ class _Entry(NamedTuple):
     settings: Settings
     storable: bool = True
     """A researcher's own code may have changed since a run was stored."""
+
+
+class _Options(NamedTuple):
+    """What every run of a study has in common."""
+
+    budget: Budget
+    window: int | None
+    device: str | None
+    fuse: int | None
+    false_reject: float | None
+
+
+class _Order(NamedTuple):
+    """A run that is to be made, and where it is to be stored."""
+
+    number: int
+    draw: Draw
+    label: str
+    entry: _Entry
+    path: Path | None
 
 
 def compare(
@@ -65,6 +88,8 @@ def compare(
     format: str | None = None,
     sample_rate: float | None = None,
     bandwidth: int | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
 ) -> Report:
     """Train and test several methods on the same draws of known and unknown devices.
 
@@ -77,20 +102,24 @@ def compare(
         test_sessions: By default each draw tests another session.
         preset: A paper's protocol: "oracle", "deepcrf" or "deepcrf-openness".
         settings: Each goes to every method that has it.
+        jobs: How many trainings run at once, each in a process of its own.
+        cluster: The address of a Dask scheduler, whose workers have the data at the same path.
 
     The other arguments are those of `train` and `Model.identify`.
     """
     name, budget = os.fspath(data), Budget(seed=seed, epochs=epochs, steps=steps)
     check_options(fuse=fuse, false_reject=false_reject)
-    check_device(device)
+    check_device(None if cluster and device == "cuda" else device)  # only the workers need a GPU
     if output is not None:
         check_writable(Path(output) / "report.html")
-    sources = find_sources(name, Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth))
+    hints, workers = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth), Workers(jobs, cluster)
+    workers.check()
+    sources = find_sources(name, hints)
     kind = kind_of(sources)
     entries = _entries(name, kind, methods, _listed(ablate), settings or {})
     if not (epochs or steps or preset):
         budget = replace(budget, epochs=DEFAULT_EPOCHS[kind])
-    sources, contents = _distinct(sources)
+    sources, contents = distinct(sources)
     protocol = plan(
         name,
         sources,
@@ -103,37 +132,25 @@ def compare(
     )
     log.info("Holding out %s. %d methods, %d draws.", protocol.held_out, len(entries), len(protocol.draws))
 
-    runs: list[Run] = []
-    durations: list[float] = []
-    total = len(entries) * len(protocol.draws)
+    options, release = _Options(budget, window, device, fuse, false_reject), version("radioprint")
+    orders = []
     for number, draw in enumerate(protocol.draws):
-        runner = _Runner(name, sources, draw, number, budget, window, device, fuse, false_reject)
         for label, entry in entries.items():
-            inputs = (
-                version("radioprint"),
-                label,
-                entry.settings,
-                contents,
-                draw,
-                number,
-                budget,
-                window,
-                device,
-                fuse,
-                false_reject,
-            )
-            key = hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
-            path = Path(output) / "runs" / f"{key}.npz" if output is not None and entry.storable else None
-            run = load_run(path) if path else None
-            left = timedelta(seconds=round(sum(durations) / max(1, len(durations)) * (total - len(runs))))
-            status = ", stored earlier" if run else f", about {left} left" * bool(durations)
-            log.info("Run %d of %d: %s, draw %d%s", len(runs) + 1, total, label, number + 1, status)
-            if run is None:
-                began, run = time.monotonic(), runner.run(label, entry)
-                durations.append(time.monotonic() - began)
-                if path and run.error is None:
-                    save_run(run, path)
-            runs.append(run)
+            key = _hash(release, label, entry.settings, contents, draw, number, *options)
+            path = Path(output).absolute() / "runs" / f"{key}.npz" if output is not None and entry.storable else None
+            orders.append(_Order(number, draw, label, entry, path))
+    ledger = _Ledger(orders)
+    if missing := ledger.missing():
+        threads = use_threads() if any(order.entry.row.scorer for order in missing) else None
+        if workers.elsewhere:
+            remote = _Remote(str(Path(name).absolute()), hints, _hash(release, contents), options, threads)
+            _run_elsewhere(workers, remote, kind, ledger)
+        else:
+            made = _run_here(name, sources, options, missing)
+            for order in missing:
+                ledger.announce(order.number, order.label)
+                ledger.add(next(made))
+    runs = [ledger.runs[order.number, order.label] for order in orders]
 
     setup = {
         "data": name,
@@ -149,6 +166,10 @@ def compare(
     if output is not None:
         report.save(output)
     return report
+
+
+def _hash(*inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:24]
 
 
 def _listed(items: Sequence[Any]) -> Sequence[Any]:
@@ -186,31 +207,96 @@ def _entries(
     return entries
 
 
-def _distinct(sources: Sequence[Source]) -> tuple[list[Source], list[str]]:
-    """The sources without copies, which would be on both sides of a split; and a hash of all that each holds."""
-    first = first_copies(sources, map(_content, sources))
-    if len(first) < len(sources):
-        log.warning("Left out %d captures that are copies of others", len(sources) - len(first))
-    labels = [(s.devices, s.session, dict(s.addresses), getattr(s.capture, "labels", ())) for s in first.values()]
-    return list(first.values()), [f"{content}{label}" for content, label in zip(first, labels, strict=True)]
+class _Ledger:
+    """The runs of a study that are finished: found in its folder, or stored there as they come."""
+
+    def __init__(self, orders: Sequence[_Order]) -> None:
+        self._orders = {(order.number, order.label): order for order in orders}
+        self.runs: dict[tuple[int, str], Run] = {}
+        for (number, label), order in self._orders.items():
+            if order.path and (run := load_run(order.path)):
+                self.runs[number, label] = run
+                log.info("Run %d of %d: %s, draw %d, stored earlier", len(self.runs), len(orders), label, number + 1)
+        self._stored, self._began = len(self.runs), time.monotonic()
+
+    def missing(self) -> list[_Order]:
+        return [order for key, order in self._orders.items() if key not in self.runs]
+
+    def add(self, run: Run) -> None:
+        self.runs[run.draw, run.method] = run
+        _store(run, self._orders[run.draw, run.method])
+
+    def announce(self, number: int, label: str, *, done: bool = False) -> None:
+        made, total = len(self.runs) - self._stored, len(self._orders)
+        left = timedelta(seconds=round((time.monotonic() - self._began) / max(1, made) * (total - len(self.runs))))
+        status = ", done" * done + f", about {left} left" * bool(made and left)
+        log.info("Run %d of %d: %s, draw %d%s", len(self.runs) + (not done), total, label, number + 1, status)
 
 
-def _content(source: Source) -> str:
-    capture, digest = source.capture, hashlib.sha256()
-    if isinstance(capture, Recording):
-        digest.update(repr((capture.sample_rate, capture.frequency, capture.row_length)).encode())
-        for block in capture.read(BLOCK_SIZE):
-            digest.update(block.data)
-    else:
-        for frames in capture.read(Counter()):
-            for value in vars(frames).values():
-                digest.update(value.tobytes() if hasattr(value, "tobytes") else repr(value).encode())
-    return digest.hexdigest()
+def _store(run: Run, order: _Order) -> None:
+    if order.path and run.error is None:
+        save_run(run, order.path)
+
+
+def _run_here(name: str, sources: Sequence[Source], options: _Options, orders: Sequence[_Order]) -> Iterator[Run]:
+    for (number, draw), own in groupby(orders, lambda order: (order.number, order.draw)):
+        runner = _Runner(name, sources, draw, number, *options)
+        yield from (runner.run(order.label, order.entry) for order in own)
+
+
+@dataclass(frozen=True)
+class _Remote:
+    """What a worker needs to make runs. It opens the captures itself, so that only results are sent."""
+
+    data: str
+    hints: Hints
+    content: str
+    options: _Options
+    threads: int | None
+
+    def run(self, orders: Sequence[_Order]) -> list[Run]:
+        if not Path(self.data).exists():
+            raise RadioprintError(f"{self.data}: does not exist on a worker. Give every worker the data at this path.")
+        sources, contents = distinct(find_sources(self.data, self.hints))
+        if _hash(version("radioprint"), contents) != self.content:
+            raise RadioprintError(
+                f"{self.data}: a worker found other captures there, or has another release of radioprint. Give every "
+                "worker the same of both, and leave the data alone while a study runs."
+            )
+        check_device(self.options.device)
+        if any(order.entry.row.scorer for order in orders):
+            use_threads(self.threads)
+        runs = []
+        for order, run in zip(orders, _run_here(self.data, sources, self.options, orders), strict=True):
+            _store(run, order)
+            runs.append(run)
+        return runs
+
+
+def _run_elsewhere(workers: Workers, remote: _Remote, kind: str, ledger: _Ledger) -> None:
+    """One task for the runs of a draw that share any training. A worker on this machine stores each as it ends."""
+    groups: defaultdict[Hashable, list[_Order]] = defaultdict(list)
+    for order in ledger.missing():
+        shared = order.number, _training(kind, order.entry, remote.options.budget)
+        groups[shared].append(order._replace(path=None) if workers.cluster else order)
+    log.info("Sharing %d tasks among the workers", len(groups))
+    with closing(workers.run([partial(remote.run, orders) for orders in groups.values()])) as results:
+        for run in chain.from_iterable(results):
+            ledger.add(run)
+            ledger.announce(run.draw, run.method, done=True)
+
+
+def _training(kind: str, entry: _Entry, budget: Budget) -> Hashable:
+    """Equal for methods that share a network, or its first stage."""
+    if entry.row.scorer is None:
+        return None
+    recipe = make_recipe(kind, entry.row, entry.settings, budget)
+    return ("stage I", recipe.encoder) if recipe.contrastive else recipe
 
 
 @dataclass
 class _Runner:
-    """Runs methods on one draw. Its training data is read only if some run is not stored."""
+    """Runs methods on one draw."""
 
     name: str
     sources: Sequence[Source]
