@@ -21,6 +21,9 @@ from radioprint.dataset.store import read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end
 from radioprint.dataset.thinning import FEWEST, RUN, Quota
 from radioprint.dataset.window_file import WindowFile
+from radioprint.training.methods import METHODS
+from radioprint.training.quota import quota_for
+from radioprint.training.settings import Budget
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits and accounts")
 
@@ -89,6 +92,15 @@ def test_there_is_a_limit_whatever_is_asked_for(monkeypatch):
     assert counts.tolist() == pytest.approx([4000, 1000, 4000], abs=RUN)
 
 
+@pytest.mark.parametrize(
+    ("method", "steps", "level"),
+    [("auto", None, 4096), ("mtpl", 10, 1 << 15), ("mtpl", 1000, 128_000), ("mtpl", None, 1 << 21)],
+)
+def test_a_training_gets_as_much_as_it_can_use(method, steps, level):
+    quota = quota_for("iq", METHODS[method], {"batch_size": 128}, Budget(steps=steps))
+    assert quota.level(np.array([10**8, 10**8])) == level
+
+
 def test_windows_without_a_signal_do_not_use_up_the_quota():
     rows = pulse_rows(0.1, 40_000, length=64)
     rows[np.arange(len(rows)) % 10 > 0] = 0
@@ -121,6 +133,9 @@ def test_windows_that_were_read_do_not_stay_resident():
     program = """
 import numpy as np, resource
 from radioprint.dataset.window_file import WindowFile
+from radioprint.training.methods import METHODS
+from radioprint.training.quota import quota_for
+from radioprint.training.settings import Budget
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 file, block = WindowFile(4096), np.ones((32, 4096), np.complex64)
 before = resident()

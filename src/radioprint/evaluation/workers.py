@@ -70,7 +70,7 @@ class Workers:
             from distributed import as_completed
 
             waiting = (client.submit(task, pure=False) for task in tasks)
-            running = as_completed(list(islice(waiting, self.jobs)), loop=client.loop)
+            running: Any = as_completed(list(islice(waiting, self.jobs)), loop=client.loop)  # type: ignore[no-untyped-call]
             try:
                 client.wait_for_workers(1, timeout=WORKER_SECONDS)
             except TimeoutError as error:
@@ -90,7 +90,7 @@ class Workers:
         try:
             if not (isinstance(self.cluster, str) and self.cluster.strip()):
                 raise ValueError("it is not an address")
-            client = Client(self.cluster, timeout=SCHEDULER_SECONDS, set_as_default=False)
+            client = Client(self.cluster, timeout=SCHEDULER_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except Exception as error:  # Dask's transports and its parser of addresses share no narrower type
             raise RadioprintError(
                 f"--cluster {self.cluster}: cannot reach a Dask scheduler there ({error}). Start one with "
