@@ -122,3 +122,28 @@ def test_clicks_cost_a_gapless_stream_only_themselves():
     found = bursts(samples)
     assert len(found) == 6
     assert N - 1500 < found[:, 1].sum() <= N - 400
+
+
+@pytest.mark.parametrize("name", ["Wi-Fi", "FSK", "QPSK"])
+def test_a_signal_at_the_level_of_the_noise_before_it_is_found(name):
+    """A receiver's automatic gain keeps the level the same."""
+    samples = np.r_[noise(3 * SPAN), STREAMS[name]()[: 3 * SPAN], noise(3 * SPAN, 1)]
+    assert bursts(samples).tolist() == [[3 * SPAN, 3 * SPAN, 0]]
+
+
+def test_a_scrap_too_short_to_tell_does_not_hide_the_signal_after_it():
+    samples = np.r_[np.zeros(SPAN - 400), ofdm(400 + 3 * SPAN)]
+    assert bursts(samples)[:, 1].sum() >= 3 * SPAN
+
+
+@pytest.mark.parametrize("rate", [250e3, 20e6])
+def test_the_end_of_a_transmission_is_passed_on_without_waiting_for_another(rate):
+    def blocks():
+        yield np.r_[np.zeros(9000), ofdm(5000), np.zeros(2 * SPAN)].astype(np.complex64) + 0.1 * noise(
+            14_000 + 2 * SPAN
+        )
+        yield 0.1 * noise(int(0.02 * rate), 1)
+        raise AssertionError("it waited")
+
+    batch = next(cut_stream("test", blocks(), rate, 2000))
+    assert (len(batch), batch.open) == (2, frozenset())

@@ -26,15 +26,18 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _libraries().limit(limits=1, user_api="blas")
 
 
-def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """Like `map`, in order, with a bounded number of items under way."""
+def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In], idle: Callable[[], bool] = bool) -> Iterator[_Out]:
+    """Like `map`, in order, with a bounded number of items under way.
+
+    While `idle` says that the next item may be long in coming, every result is passed on before it is asked for.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(cores, _MOST_WORKERS)
     running: deque[Future[_Out]] = deque()
     with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         for item in items:
             running.append(pool.submit(work, item))
-            while running and (len(running) > workers + 1 or running[0].done()):
+            while running and (len(running) > workers + 1 or running[0].done() or idle()):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -4,6 +4,8 @@ The noise floor is the highest common power level whose samples look like noise.
 Where every level has the structure of a signal, the stream has no gaps.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,43 @@ _MAX_LEVELS = 4
 _BACKGROUND = 30.0  # a signal 15 dB under the bursts around it is their background
 _FEW = 0.03  # of a span
 _MIN_STRUCTURE = 0.02
+_TRUSTED_SPANS = 32  # after which unchanged noise is examined again
+_AVERAGE = np.full(CELL, 1 / CELL, np.complex64)
+_REACH = np.arange(-CELL, 3 * CELL)
+
+
+class _Finding(NamedTuple):
+    is_signal: bool
+    coloured: bool
+    """Whether the spectrum is uneven."""
+    rise: float
+    """See `_chance_rise`."""
+
+
+class _Sketch(NamedTuple):
+    """A few cheap statistics of the cells at one level."""
+
+    power: float
+    spread: float
+    """The deviation of the cells' power over its mean."""
+    turn: complex
+    """The correlation of neighbouring samples."""
+    size: int
+
+    @classmethod
+    def of(cls, cells: Samples, level: NDArray[np.float32]) -> "_Sketch":
+        power, samples = float(level.sum(dtype=np.float64)) / len(level), cells.ravel()
+        deviation = level / power - 1
+        turn = complex(np.vdot(samples[:-1], samples[1:])) / (power * len(samples))
+        return cls(power, (float(deviation @ deviation) / len(level)) ** 0.5, turn, len(samples))
+
+    def resembles(self, other: "_Sketch") -> bool:
+        """Whether they differ by no more than chance, and by less than a signal that could be found would add."""
+        if self.size > 1.25 * other.size:  # more samples may show what fewer could not
+            return False
+        chance = min(0.12, 4 * max(0.25, self.spread) * (CELL / self.size + CELL / other.size) ** 0.5)
+        differences = self.power / other.power - 1, self.spread - other.spread, self.turn - other.turn
+        return all(abs(difference) < chance for difference in differences)
 
 
 class Detector:
@@ -26,23 +65,31 @@ class Detector:
     def __init__(self) -> None:
         self._lag: int | None = None
         self._rise = _MIN_RISE
+        self._spans = 0
+        self._recent: dict[bool, tuple[int, _Sketch, _Finding]] = {}
+        """The last noise (False) and steady signal (True) that took a transform to tell, and in which span."""
 
     def runs(self, span: Samples) -> NDArray[np.int64]:
         """The (start, end) of each stretch in which something is on, shape (runs, 2)."""
-        cells = span[: len(span) // CELL * CELL].reshape(-1, CELL)
+        cells = np.ascontiguousarray(span[: len(span) // CELL * CELL]).reshape(-1, CELL)
         if len(cells) < 4:
             return np.empty((0, 2), np.int64)
         cells, level = _centred(cells)
-        padded = np.pad(level, 1, mode="edge")
+        self._spans += 1
+        padded = np.concatenate([level[:1], level, level[-1:]])
         smooth = (padded[:-2] + level + padded[2:]) / 3
         floor, ceiling = self._range(cells, level, smooth)
         on = (smooth > floor) & (smooth < ceiling) & (level > 0)
+        if not on.any():
+            return np.empty((0, 2), np.int64)
         if floor:
             # Smoothing spreads a strong burst into its neighbours.
             on &= level > np.maximum(padded[:-2], padded[2:]) / 100
-        runs = CELL * np.flatnonzero(np.diff(on, prepend=False, append=False)).reshape(-1, 2)
-        if not on.all():
-            runs = _sharpened(runs, cells.ravel(), level)
+        if on.all():
+            return np.array([[0, len(span)]], np.int64)
+        bounded = np.zeros(len(on) + 2, bool)
+        bounded[1:-1] = on
+        runs = _sharpened(CELL * np.flatnonzero(bounded[1:] != bounded[:-1]).reshape(-1, 2), cells.ravel(), level)
         runs[runs == cells.size] = len(span)
         return runs
 
@@ -54,66 +101,100 @@ class Detector:
         for _ in range(_MAX_LEVELS):
             if not remaining.any():
                 break
-            common = float(np.median(smooth[remaining]))
+            common = _median(smooth[remaining])
             chosen = remaining & (smooth <= common * _LEVEL_WIDTH) & (smooth >= common / _LEVEL_WIDTH)
-            is_signal, coloured, rise = self._examine(cells * np.float32(common**-0.5), chosen)
+            is_signal, coloured, rise = self._examine(cells, level, chosen)
             under = common / max(_LEVEL_WIDTH, rise**2 / 2)
             remaining &= smooth < under
             # A packet may be too short to show its structure. Its spectrum and the quiet around it then tell.
-            if not is_signal and not (coloured and remaining.mean() > _FEW):
+            if not is_signal and not (coloured and _share(remaining) > _FEW):
                 if threshold < np.inf:  # below a signal, so never cut into that
                     return min(common * rise, max(threshold, common * 2)), np.inf
                 return max(common * rise, _quantisation_floor(cells, level)), np.inf
             threshold = under
         # There is no floor. Far stronger cells are bursts over a background if there are many, and else clicks.
-        if np.mean(smooth > _BACKGROUND * common) > _FEW:
+        if _share(smooth > _BACKGROUND * common) > _FEW:
             return common * rise, np.inf
-        return 0.0, float(np.median(smooth[level > 0])) * rise**2
+        return 0.0, _median(smooth[level > 0]) * rise**2
 
-    def _examine(self, cells: Samples, chosen: NDArray[np.bool_]) -> tuple[bool, bool, float]:
-        """Whether the chosen cells hold a signal, whether their spectrum is uneven, and their `_chance_rise`."""
-        count = CELL * int(chosen.sum())
+    def _examine(self, cells: Samples, level: NDArray[np.float32], chosen: NDArray[np.bool_]) -> _Finding:
+        """What the chosen cells hold. Earlier findings are checked first, since a transform costs far more."""
+        count = CELL * int(np.count_nonzero(chosen))
         if count < 4 * CELL:
-            return False, False, _MIN_RISE
-        samples = (cells if chosen.all() else cells * chosen[:, None]).ravel()
-        if self._lag and self._lag < len(samples) and self._still_repeats(samples, self._lag, count):
-            return True, True, self._rise
-        rho2 = structure.autocorrelation_power(samples)
-        lag, self._rise = structure.repetition_lag(rho2), _chance_rise(rho2)
+            return _Finding(False, False, _MIN_RISE)
+        masked, packed = cells, cells
+        if count < cells.size:
+            masked, packed = cells.copy(), cells.compress(chosen, axis=0)
+            masked[~chosen] = 0
+        if self._lag and self._lag < cells.size and self._still_repeats(masked.ravel(), self._lag, count):
+            return _Finding(True, True, self._rise)
+        sketch = _Sketch.of(packed, level[chosen])
+        scale = np.float32(sketch.power**-0.5)
+        for steady, (span, earlier, finding) in self._recent.items():
+            unchanged = self._spans - span <= _TRUSTED_SPANS and sketch.resembles(earlier)
+            if unchanged and (not steady or _is_steady(packed * scale, 0.5)):
+                return finding
+        rho2 = structure.autocorrelation_power(masked.ravel() * scale)
+        lag, rise = structure.repetition_lag(rho2), _chance_rise(rho2)
         # Distant transmitters leave faint repetition in real noise, but its spectrum stays nearly flat.
         colour = float(rho2[1 : structure.MIN_LAG].sum())
-        self._lag = lag if lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE else None
+        self._lag, self._rise = lag if lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE else None, rise
         if self._lag:
-            return True, True, self._rise
+            return _Finding(True, True, rise)
         # Slow noise that was chosen for its level looks somewhat steady too.
-        needed = max(0.12 if self._rise < 2 * _MIN_RISE else 0.5, 6 / np.sqrt(count))
-        if structure.envelope_coupling(cells[chosen].ravel()) < -needed:
-            return True, True, _MIN_RISE  # a steady envelope does not fade by chance
-        return False, colour > 5 * _MIN_STRUCTURE, self._rise
+        if _is_steady(packed * scale, 0.12 if rise < 2 * _MIN_RISE else 0.5):
+            finding = _Finding(True, True, _MIN_RISE)  # a steady envelope does not fade by chance
+        else:
+            finding = _Finding(False, colour > 5 * _MIN_STRUCTURE, rise)
+        self._recent[finding.is_signal] = self._spans, sketch, finding
+        return finding
 
     @staticmethod
     def _still_repeats(samples: Samples, lag: int, count: int) -> bool:
         """The last span's finding, checked without a transform."""
-        energy, peak, before = (abs(structure.correlation(samples, k)) for k in (0, lag, 3 * lag // 4))
-        return bool(peak > 5 * before and peak > energy * 12 / np.sqrt(count))
+        energy, peak, before = (abs(complex(structure.correlation(samples, k))) for k in (0, lag, 3 * lag // 4))
+        return peak > 5 * before and peak > energy * 12 / count**0.5
+
+
+def _is_steady(cells: Samples, least: float) -> bool:
+    return bool(structure.envelope_coupling(cells.ravel()) < -max(least, 6 / cells.size**0.5))
+
+
+def _median(values: NDArray[np.floating]) -> float:
+    """NumPy sorts this few values several times faster than it takes their median."""
+    ordered = np.sort(values)
+    return float((ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2)
+
+
+def _share(chosen: NDArray[np.bool_]) -> float:
+    return int(np.count_nonzero(chosen)) / len(chosen)
+
+
+def _energies(cells: Samples) -> NDArray[np.float32]:
+    parts = cells.view(np.float32)
+    return np.einsum("ij,ij->i", parts, parts)
 
 
 def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
     """The cells without the receiver's DC offset, and their power. Stuck and non-finite cells are silenced."""
     with np.errstate(over="ignore", invalid="ignore"):
-        live = np.vecdot(cells, cells).real < 1e30
-    stuck = cells[:, 0] == cells[:, -1]
-    stuck[stuck] = (cells[stuck] == cells[stuck, :1]).all(1)
-    # A slow carrier that clips is constant for a cell now and then, and is not stuck.
-    live &= ~stuck if stuck.mean() > 0.25 else ~stuck | (cells[:, 0] != 0)
-    if not live.all():
-        cells = np.where(live[:, None], cells, np.complex64(0))
-    if live.any():
-        means = (cells @ np.full(CELL, 1 / CELL, np.complex64))[live]
-        cells = cells - np.complex64(complex(np.median(means.real), np.median(means.imag)))
+        live = np.ones(len(cells), bool) if np.vdot(cells, cells).real < 1e30 else _energies(cells) < 1e30
+    if (stuck := cells[:, 0] == cells[:, -1]).any():
+        stuck[stuck] = (cells[stuck] == cells[stuck, :1]).all(1)
+        # A slow carrier that clips is constant for a cell now and then, and is not stuck.
+        live &= ~stuck if _share(stuck) > 0.25 else ~stuck | (cells[:, 0] != 0)
+    if not live.any():
+        return cells, np.zeros(len(cells), np.float32)
+    whole = live.all()
+    means = (cells if whole else cells[live]) @ _AVERAGE
+    with np.errstate(invalid="ignore"):
+        cells = cells - np.complex64(complex(_median(means.real), _median(means.imag)))
+    if not whole:
         cells[~live] = 0
-    level = np.vecdot(cells, cells).real / CELL
-    return cells, np.where(level > 1e-30, level, np.float32(0))
+    level = _energies(cells)
+    level /= CELL
+    level[level <= 1e-30] = 0
+    return cells, level
 
 
 def _chance_rise(rho2: NDArray[np.floating]) -> float:
@@ -133,18 +214,19 @@ def _quantisation_floor(cells: Samples, level: NDArray[np.float32]) -> float:
 
 def _sharpened(runs: NDArray[np.int64], samples: Samples, level: NDArray[np.float32]) -> NDArray[np.int64]:
     """Move each edge to the sample at which the power crosses a third of the run's mean."""
-    total = np.concatenate([[0], np.cumsum(level, dtype=np.float64)])
-    crossing = (total[runs[:, 1] // CELL] - total[runs[:, 0] // CELL]) / np.diff(runs // CELL)[:, 0] / 3
-    reach = np.arange(-CELL, 3 * CELL)
-    edges = []
-    for inward in (runs[:, :1] + reach, runs[:, 1:] - 1 - reach):
-        inward = inward.clip(0, len(samples) - 1)
-        excess = structure.power(samples[inward]) - crossing[:, None]
-        edges.append(inward[np.arange(len(runs)), np.argmin(np.cumsum(excess, axis=1) - excess, axis=1)])
+    total = np.zeros(len(level) + 1)
+    np.cumsum(level, dtype=np.float64, out=total[1:])
+    first, last = runs.T // CELL
+    crossing = (total[last] - total[first]) / (last - first) / 3
+    inward = np.stack([runs[:, :1] + _REACH, runs[:, 1:] - 1 - _REACH])
+    excess = structure.power(samples.take(inward, mode="clip")) - crossing[:, None]
+    steps = _REACH[(excess.cumsum(2) - excess).argmin(2)]
+    edges = np.minimum(np.maximum([runs[:, 0] + steps[0], runs[:, 1] - 1 - steps[1]], 0), len(samples) - 1)
     # A run that touches the border of the span goes on in the next one.
     starts = np.where(runs[:, 0] == 0, 0, edges[0])
     ends = np.where(runs[:, 1] == len(samples), len(samples), edges[1] + 1)
     long_enough = ends - starts >= CELL
     starts, ends = starts[long_enough], np.maximum.accumulate(ends[long_enough])
-    apart = np.flatnonzero(starts[1:] - ends[:-1] > CELL)
-    return np.stack([np.r_[starts[:1], starts[apart + 1]], np.r_[ends[apart], ends[-1:]]], axis=1)
+    apart = np.ones(len(starts) + 1, bool)
+    apart[1:-1] = starts[1:] - ends[:-1] > CELL
+    return np.array([starts[apart[:-1]], ends[apart[1:]]]).T

@@ -1,6 +1,7 @@
 """From a stream of samples to bursts, grouped into transmissions.
 
 The stream is examined in spans on a fixed grid, so the result does not depend on how it was split into blocks.
+An empty block marks a pause in a live stream, and is passed on so that nothing waits for more input.
 """
 
 import cmath
@@ -12,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from radioprint.capture.recording import Samples
-from radioprint.signal import structure
 from radioprint.signal.activity import Detector
 
 SPAN = 1 << 15
@@ -35,6 +35,8 @@ class Found(NamedTuple):
 
     bursts: list[Burst]
     open: frozenset[int]
+    paused: bool = False
+    """There was no span, only a pause."""
 
 
 @dataclass
@@ -62,14 +64,21 @@ class _Grouper:
 
     def number(self, start: int, samples: Samples) -> int:
         length = len(samples)
-        with np.errstate(all="ignore"):
-            if length > self.longest_pulse or not structure.envelope_spread(samples) < 0.5:
-                return next(self._numbers)
-            energy, turn, far = (complex(structure.correlation(samples, lag)) for lag in (0, 1, length // 16))
-        plain = min(abs(turn), abs(far)) > 0.6 * energy.real
+        if length > self.longest_pulse:
+            return next(self._numbers)
+        # This runs for every pulse, so it uses the calls with the least overhead.
+        energy = complex(np.vdot(samples, samples)).real
+        if not 1e-30 < energy < 1e37:
+            return next(self._numbers)
+        squares = np.square(samples * energy**-0.5)
+        if complex(np.vdot(squares, squares)).real * length - 1 >= 0.5:  # the envelope's spread
+            return next(self._numbers)
+        turn = complex(np.vdot(samples[:-1], samples[1:]))
+        far = complex(np.vdot(samples[: length - length // 16], samples[length // 16 :]))
+        plain = min(abs(turn), abs(far)) > 0.6 * energy
         if not plain and length > _MAX_MODULATED_PULSE:
             return next(self._numbers)
-        power, carrier = energy.real / length, turn if plain else None
+        power, carrier = energy / length, turn if plain else None
         deadline = start + length + min(self._longest_gap, _MAX_GAP_IN_PULSES * length)
         for train in self._trains:
             if train.takes(start, power, carrier):
@@ -88,7 +97,12 @@ def find_bursts(blocks: Iterable[Samples], sample_rate: float) -> Iterator[Found
     grouper = _Grouper(sample_rate)
     held: Samples = np.empty(0, np.complex64)  # the start of a burst that may yet turn out to be a pulse
     running: int | None = None  # the transmission that was on at the end of the last span
-    for offset, span, runs, last in _activity(blocks):
+    still_open: frozenset[int] = frozenset()
+    for activity in _activity(blocks):
+        if activity is None:
+            yield Found([], still_open, paused=True)
+            continue
+        offset, span, runs, last = activity
         if len(held) and not (runs and runs[0][0] == 0):
             runs.insert(0, [0, 0])
         bursts, continued, running = [], running, None
@@ -104,8 +118,9 @@ def find_bursts(blocks: Iterable[Samples], sample_rate: float) -> Iterator[Found
                 transmission = grouper.number(offset + start, samples)
             bursts.append(Burst(offset + start, samples, transmission))
             running = transmission if goes_on else None
-        still_open = grouper.open_at(offset + len(span) - len(held))
-        yield Found(bursts, frozenset(still_open if running is None else still_open | {running}))
+        trains = grouper.open_at(offset + len(span) - len(held))
+        still_open = frozenset(trains if running is None else trains | {running})
+        yield Found(bursts, still_open)
 
 
 def whole_bursts(
@@ -125,22 +140,22 @@ def whole_bursts(
         yield first, end - first, current
 
 
-def _activity(blocks: Iterable[Samples]) -> Iterator[tuple[int, Samples, list[list[int]], bool]]:
-    """Yield (offset, span, runs within it, whether it is the last)."""
+def _activity(blocks: Iterable[Samples]) -> Iterator[tuple[int, Samples, list[list[int]], bool] | None]:
+    """Yield (offset, span, runs within it, whether it is the last), and None for a pause."""
     detector, offset = Detector(), 0
     previous: Samples = np.empty(0, np.complex64)
     waiting, count = [previous], 0
     for block in blocks:
-        waiting.append(block)
-        count += len(block)
-        if count < SPAN:
-            continue
-        samples = block if count == len(block) else np.concatenate(waiting)
-        for start in range(0, count - SPAN + 1, SPAN):
-            previous = samples[start : start + SPAN]
+        if not len(block):
+            yield None
+        while count + len(block) >= SPAN:
+            previous = np.concatenate([*waiting, block[: SPAN - count]]) if count else block[:SPAN]
+            block, waiting, count = block[SPAN - count :], waiting[:1], 0
             yield offset, previous, detector.runs(previous).tolist(), False
             offset += SPAN
-        waiting, count = [samples[count - count % SPAN :]], count % SPAN
+        if len(block):
+            waiting.append(block)
+            count += len(block)
     # The rest is too short to judge alone, so it is seen together with what came before it.
     rest, context = np.concatenate(waiting), previous[count:]
     runs = (detector.runs(np.concatenate([context, rest])) - len(context)).clip(0).tolist() if count else []

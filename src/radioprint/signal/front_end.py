@@ -95,6 +95,8 @@ class IqFrontEnd:
 
     def clean(self, batch: Windows) -> Windows:
         """Scale to unit power, and drop what is not a signal."""
+        if not len(batch):
+            return batch
         values, usable = unit_power(batch.values)
         batch = replace(batch, values=values).select(usable)
         return batch.select(stands_out(batch.values, self.traits.lag))
@@ -138,24 +140,32 @@ class CsiFrontEnd:
         others: Counter[CsiFrontEnd] = Counter()
         taken = False
         for frames in capture.read(skipped):
-            if self.takes(layout := self.of(frames)):
+            if (batch := self.rows(frames, skipped, others)) is not None:
                 taken = True
-                batch = frame_windows(frames)
-                yield (kept := batch.select(cleanup.is_channel(batch.values)))
-                if len(kept) < len(batch):
-                    skipped["noise or a constant, not a channel"] += len(np.setdiff1d(batch.start, kept.start))
-            else:
-                others[layout] += len(np.unique(frames.index))
+                yield batch
         report_skipped(capture.name, +skipped)
         if others and not taken:
             raise RadioprintError(
                 f"{capture.name}: its frames ({'; '.join(map(str, others))}) are not those that the model takes "
                 f"({self}). Capture with that bandwidth and frame format, or train a model on these."
             )
-        report_skipped(capture.name, Counter({f"{layout}, not the model's layout": n for layout, n in others.items()}))
+        report_skipped(capture.name, other_layouts(others))
+
+    def rows(self, frames: Frames, skipped: Counter[str], others: "Counter[CsiFrontEnd]") -> Windows | None:
+        """The rows that hold a channel; None for frames of another layout. What is left out is counted."""
+        if not self.takes(layout := self.of(frames)):
+            others[layout] += len(np.unique(frames.index))
+            return None
+        batch = frame_windows(frames)
+        kept = batch.select(cleanup.is_channel(batch.values))
+        if len(kept) < len(batch):
+            skipped["noise or a constant, not a channel"] += len(np.setdiff1d(batch.start, kept.start))
+        return kept
 
     def clean(self, batch: Windows) -> Windows:
         """Remove gain, common phase and timing slope."""
+        if not len(batch):
+            return batch
         return replace(batch, values=cleanup.align(unit_power(batch.values)[0], np.array(self.subcarriers)))
 
     def matches(self, values: Samples) -> NDArray[np.bool_]:
@@ -166,10 +176,15 @@ class CsiFrontEnd:
 FrontEnd = IqFrontEnd | CsiFrontEnd
 
 
+def other_layouts(others: Counter[CsiFrontEnd]) -> Counter[str]:
+    """Frames of other layouts, as reasons for skipping."""
+    return Counter({f"{layout}, not the model's layout": count for layout, count in others.items()})
+
+
 def _counting_gaps(recording: Recording, block_size: int) -> Iterator[Samples]:
     missing = 0
     for block in recording.read(block_size):
-        if not np.isfinite(block.view(np.float32)).all():
+        if not math.isfinite(np.vdot(block, block).real):  # the quickest pass that any such sample spoils
             missing += int((~np.isfinite(block)).sum())
         yield block
     if missing:

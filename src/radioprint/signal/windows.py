@@ -1,6 +1,7 @@
 """Windows: the unit that encoders take, and how they are cut from an I/Q recording."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Recording, Samples
-from radioprint.signal.bursts import find_bursts
+from radioprint.signal.bursts import SPAN, find_bursts
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,8 @@ MAX_WINDOW = 1 << 16
 LONGEST_ROW = 1 << 14
 """A longer row of an array is a recording in which bursts are sought, not a piece of signal."""
 _BATCH_SAMPLES = 1 << 18
+_ENDED_WAIT = 0.02  # seconds of stream for which the end of a transmission may wait for a batch to fill
+_WINDOW_WAIT = 1.0  # and for which a window may
 
 Embeddings = NDArray[np.float64]
 """What an encoder makes of windows: one row for each."""
@@ -39,6 +42,10 @@ class Windows:
     frequency: NDArray[np.float64] | None = None
     """The centre frequency in Hz of each CSI row, where the capture says."""
 
+    @classmethod
+    def empty(cls, width: int, still_open: frozenset[int] | None = None) -> "Windows":
+        return cls(np.empty((0, width), np.complex64), np.empty(0, np.int64), np.empty(0, np.int64), still_open)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -57,44 +64,69 @@ class Windows:
         return np.where((self.frequency > 0) & (self.frequency < 1e15), self.frequency, 0).round().astype(np.int64)
 
 
+class _Gathered:
+    """Windows that wait for their batch. Their samples are copied once, when it is made."""
+
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._pieces: list[Samples] = []
+        self._runs: list[tuple[int, int, int]] = []  # start, windows, transmission
+        self.samples = 0
+
+    def add(self, pieces: list[Samples], start: int, length: int, transmission: int) -> None:
+        self._pieces += pieces
+        self._runs.append((start, length // self._window, transmission))
+        self.samples += length
+
+    def take(self, still_open: frozenset[int]) -> Windows:
+        start, count, group = np.array(self._runs, np.int64).reshape(-1, 3).T
+        place = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
+        values = np.concatenate(self._pieces or [np.empty(0, np.complex64)]).reshape(-1, self._window)
+        self._pieces, self._runs, self.samples = [], [], 0
+        return Windows(values, np.repeat(start, count) + self._window * place, np.repeat(group, count), still_open)
+
+
 def cut_stream(name: str, blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:
-    """Cut each burst into whole windows from its start. What is left at its end is not used."""
-    parts: list[tuple[Samples, int, int]] = []
+    """Cut each burst into whole windows from its start. What is left at its end is not used.
+
+    A batch is passed on when it is full, or soon after a transmission ends, even if it is then empty.
+    An empty block, which is a pause, always gives a batch.
+    """
+    gathered = _Gathered(window)
     rest: Samples = np.empty(0, np.complex64)
-    rest_of, gathered = (-1, -1), 0  # the transmission that `rest` belongs to, and where it ends
+    rest_of = (-1, -1)  # the transmission that `rest` belongs to, and where it ends
     signal = missed = 0  # samples in all bursts, and in those that gave no window
     unused = 0  # the length of the current burst, while it has given none
+    going: set[int] = set()  # the transmissions with windows whose end has not been passed on
+    position, due = 0, math.inf
     for found in find_bursts(blocks, sample_rate):
         for start, samples, transmission in found.bursts:
-            end = start + len(samples)
             signal += len(samples)
-            if continued := rest_of == (transmission, start):
-                samples, start = np.concatenate([rest, samples]), start - len(rest)
-            else:
-                missed += unused
-            used = len(samples) // window * window
-            unused = len(samples) if not used and (unused or not continued) else 0
-            rest, rest_of = samples[used:], (transmission, end)
+            if not (continued := rest_of == (transmission, start)):
+                missed, rest = missed + unused, rest[:0]
+            length, rest_of = len(rest) + len(samples), (transmission, start + len(samples))
+            used = length // window * window
+            unused = length if not used and (unused or not continued) else 0
             if used:
-                parts.append((samples[:used].reshape(-1, window), start, transmission))
-                gathered += used
-        if parts and (gathered >= _BATCH_SAMPLES or not found.open):
-            yield _joined(parts, window, found.open)
-            parts, gathered = [], 0
-    if parts:
-        yield _joined(parts, window, frozenset())
+                gathered.add([rest, samples[: used - len(rest)]], start - len(rest), used, transmission)
+                going.add(transmission)
+                rest = samples[used - len(rest) :]
+            else:
+                rest = np.concatenate([rest, samples]) if len(rest) else samples
+        position += 0 if found.paused else SPAN
+        ended = not going <= found.open
+        if ended or gathered.samples:
+            due = min(due, position + (_ENDED_WAIT if ended else _WINDOW_WAIT) * sample_rate)
+        if gathered.samples >= _BATCH_SAMPLES or position + SPAN > due or (found.paused and ended):
+            yield gathered.take(found.open)
+            going, due = going & found.open, math.inf
+        elif found.paused:
+            yield Windows.empty(window)
+    if gathered.samples:
+        yield gathered.take(frozenset())
     if 4 * (missed := missed + unused) > signal > window:
         share = round(100 * missed / signal)
         log.warning("%s: %d%% of the signal is in bursts shorter than a window (%d samples)", name, share, window)
-
-
-def _joined(parts: list[tuple[Samples, int, int]], window: int, still_open: frozenset[int]) -> Windows:
-    return Windows(
-        np.concatenate([values for values, _, _ in parts]),
-        np.concatenate([start + window * np.arange(len(values)) for values, start, _ in parts]),
-        np.repeat([transmission for _, _, transmission in parts], [len(values) for values, _, _ in parts]),
-        still_open,
-    )
 
 
 def cut_long_rows(recording: Recording, sample_rate: float, window: int) -> Iterator[Windows]:

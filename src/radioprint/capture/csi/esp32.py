@@ -118,8 +118,8 @@ def _is_tail(line: bytes) -> bool:
 
 def _lines(stream: BufferedIOBase) -> Iterator[list[bytes]]:
     rest = b""
-    while more := stream.read1(records.BLOCK_BYTES):
-        data = rest + more
+    while (more := records.read_block(stream)) != b"":
+        data = rest + (more or b"")
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - end > _LONGEST_LINE:
             end = max(data.rfind(b"CSI_DATA"), len(data) - _LONGEST_LINE)

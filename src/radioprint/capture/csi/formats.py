@@ -14,9 +14,9 @@ from radioprint.capture.csi.npz import open_npz
 from radioprint.capture.frames import CsiCapture, Frames
 from radioprint.errors import RadioprintError
 
-_HEAD_BYTES = 1 << 20
+HEAD_BYTES = 1 << 20
 _PCAPNG = b"\n\r\r\n"
-_CONTAINERS = (b"PK\x03\x04", b"\x93NUMPY", b"\x89HDF", b"MATLAB")
+CONTAINERS = (b"PK\x03\x04", b"\x93NUMPY", b"\x89HDF", b"MATLAB")
 
 
 class StreamFormat(NamedTuple):
@@ -63,17 +63,22 @@ def open_csi(path: str, *, bandwidth: int | None = None) -> CsiCapture | None:
     """
     try:
         with Path(path).open("rb") as stream:
-            head = stream.read(_HEAD_BYTES)
+            head = stream.read(HEAD_BYTES)
     except OSError:
         return None
     if capture := open_npz(path, head, bandwidth) or open_deepcrf(path, head, bandwidth):
         return capture
-    if head.startswith(_CONTAINERS):
+    format = stream_format(path, head)
+    return None if format is None else _open_stream(path, format, bandwidth)
+
+
+def stream_format(path: str, head: bytes) -> StreamFormat | None:
+    """The format that recognises a capture's first bytes."""
+    if head.startswith(CONTAINERS):
         return None
     if head.startswith(_PCAPNG) and head[8:12] in (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d"):
         raise RadioprintError(f"{path}: this is pcapng, not pcap. Convert it with `editcap -F pcap IN OUT.pcap`.")
-    format = next((format for format in STREAM_FORMATS if format.recognises(head)), None)
-    return None if format is None else _open_stream(path, format, bandwidth)
+    return next((format for format in STREAM_FORMATS if format.recognises(head)), None)
 
 
 def _open_stream(path: str, format: StreamFormat, bandwidth: int | None) -> CsiCapture:

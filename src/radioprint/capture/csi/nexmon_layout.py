@@ -4,6 +4,7 @@ The firmware sends every FFT bin of the channel it is tuned to, whatever the fra
 varies smoothly from bin to bin while noise and the firmware's junk do not, and that tells them apart.
 """
 
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cache
 
@@ -15,13 +16,14 @@ from radioprint.capture.csi.tones import PLANS
 
 _BAND = 64
 """Bins in 20 MHz."""
+_REMEMBERED = 1 << 15  # answers; a live stream can bring new addresses without end
 
 
 class Layouts:
     """Sorts packets by layout. A packet that could be read either way follows its sender's last clear one."""
 
     def __init__(self) -> None:
-        self._last_clear: dict[tuple[int, ...], int] = {}
+        self._last_clear: OrderedDict[tuple[int, ...], int] = OrderedDict()
 
     def split(
         self, bins: NDArray[np.complex64], sender: NDArray[np.int64]
@@ -61,11 +63,13 @@ class Layouts:
         answer = cautious.copy()
         for (address,), rows in groups(sender):
             key = (address, *question)
-            history = np.r_[self._last_clear.get(key, -1), cautious[rows]]
+            history = np.r_[self._last_clear.pop(key, -1), cautious[rows]]
             clear = np.where(cautious[rows] == bold[rows], 1 + np.arange(len(rows)), 0)
             last = history[np.maximum.accumulate(clear)]
             answer[rows] = np.where(last == bold[rows], last, cautious[rows])
             self._last_clear[key] = int(last[-1])
+            if len(self._last_clear) > _REMEMBERED:
+                self._last_clear.popitem(last=False)
         return answer
 
 

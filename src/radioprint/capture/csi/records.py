@@ -107,15 +107,24 @@ class Clock:
         return ticks / 1e6
 
 
+def read_block(stream: BufferedIOBase) -> bytes | None:
+    """The next bytes; none at the end, and None where a live stream pauses."""
+    try:
+        return stream.read1(BLOCK_BYTES)
+    except BlockingIOError:
+        return None
+
+
 def read_records(stream: BufferedIOBase, framing: Framing, skipped: Counter[str]) -> Iterator[Records]:
     """The stream's records, block by block.
 
-    The newest record is held back until the next begins, as only that shows that it was not cut short.
+    The newest record is held back until the next begins, as only that shows that it was not cut short,
+    or until the stream pauses exactly at its end.
     """
     data, lost, ended = b"", False, False  # `lost`: between damage and the next sound record
     while not ended:
-        more = stream.read1(BLOCK_BYTES)
-        data, ended = data + more, not more
+        more = read_block(stream)
+        data, ended = data + (more or b""), more == b""
         runs: list[list[int]] = []  # first start, size, count
         position = 0
         while position + framing.header <= len(data):
@@ -150,7 +159,7 @@ def read_records(stream: BufferedIOBase, framing: Framing, skipped: Counter[str]
         following = None
         if ended:
             skip(skipped, "damaged" if lost else "cut off", position < len(data))
-        elif len(starts) and starts[-1] + sizes[-1] == position:
+        elif len(starts) and starts[-1] + sizes[-1] == position and (more or position < len(data)):
             following = position = int(starts[-1])
             starts, sizes = starts[:-1], sizes[:-1]
         if len(starts):
