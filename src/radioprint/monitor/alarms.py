@@ -1,0 +1,118 @@
+"""When decisions amount to an alarm.
+
+A known radio's false rejects come in runs, since a whole recording tends to be off together. So p-values are not
+multiplied as if they were independent. Each decision adds at most one point, and the known radio's good decisions take
+points away: a cumulative sum, for each stranger and each enrolled address.
+"""
+
+import math
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from radioprint.model.decision import Decision
+from radioprint.monitor.events import Alarm
+
+MOST_SUSPECTS = 4096
+QUIET = 3600.0
+"""Seconds for which a suspect must stay short of the threshold before it can raise another alarm."""
+HALF_LIFE = 6 * 3600.0
+_CEILING = 2  # times the threshold
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """``benchmarks/alarms.py --choose`` chooses these."""
+
+    threshold: float = 3.5
+    sure: float = 1e-4
+    """An unknown decision with this p-value or less is a whole point."""
+    least: float = 0.1
+    """What one at 0.05 or above adds. Between the two it goes by the logarithm."""
+    mistaken: float = 0.5
+    """What a decision adds that names another known radio than the address's owner."""
+    relief: float = 0.1
+    """What each good decision of the radio in question takes away."""
+
+    def points(self, decision: Decision) -> float:
+        if decision.device is not None:
+            return self.mistaken
+        depth = math.log(max(decision.p_value, self.sure) / 0.05) / math.log(self.sure / 0.05)
+        return self.least + (1 - self.least) * max(0.0, depth)
+
+
+class Suspect(NamedTuple):
+    kind: Literal["stranger", "spoof"]
+    subject: str
+
+    @classmethod
+    def of(cls, decision: Decision) -> "Suspect | None":
+        """Whom a decision speaks against. A stranger under an enrolled address is a spoof, and only that."""
+        if decision.spoofed and decision.claimed:
+            return cls("spoof", decision.claimed)
+        return None if decision.device is not None else cls("stranger", decision.stranger or "unknown")
+
+
+@dataclass
+class _Case:
+    points: float = 0.0
+    decisions: int = 0
+    updated: float = 0.0
+    sufficed: float = -math.inf
+    """When the points last reached the threshold."""
+    alibi: str = ""
+    """The address, or the known radio nearest to the stranger, whose good decisions count against the case."""
+    alibi_count: float = 0.0
+
+
+class Alarms:
+    """Gathers the evidence against each suspect."""
+
+    def __init__(self, rule: Rule | None = None) -> None:
+        self._rule = rule or Rule()
+        self._cases: OrderedDict[Suspect, _Case] = OrderedDict()
+        self._good: dict[str, dict[str, float]] = {"stranger": defaultdict(float), "spoof": defaultdict(float)}
+
+    def add(self, decision: Decision, owners: Sequence[str], share: float, now: float) -> Alarm | None:
+        """Weigh a decision, which counts as `share` of a whole one. `owners` are those of its address."""
+        rule, suspect = self._rule, Suspect.of(decision)
+        if suspect is None:
+            self._good["stranger"][decision.nearest] += share
+            if owners and decision.claimed:
+                self._good["spoof"][decision.claimed] += share
+            return None
+        case, good = self._cases.pop(suspect, None) or _Case(updated=now), self._good[suspect.kind]
+        self._cases[suspect] = case
+        if len(self._cases) > MOST_SUSPECTS:
+            self._cases.popitem(last=False)
+        left = case.points * 0.5 ** ((now - case.updated) / HALF_LIFE)
+        left = max(0.0, left - rule.relief * (good[case.alibi] - case.alibi_count))
+        case.points = min(left + share * rule.points(decision), _CEILING * rule.threshold)
+        case.decisions = case.decisions + 1 if left else 1
+        case.alibi = suspect.subject if suspect.kind == "spoof" else decision.nearest
+        case.updated, case.alibi_count = now, good[case.alibi]
+        if case.points < rule.threshold:
+            return None
+        lasting, case.sufficed = now - case.sufficed < QUIET, now
+        return None if lasting else _alarm(suspect, decision, tuple(owners), case.decisions)
+
+
+def _alarm(suspect: Suspect, decision: Decision, owners: tuple[str, ...], count: int) -> Alarm:
+    if suspect.kind == "spoof":
+        whose = "" if owners == (suspect.subject,) else f", the address of {' or '.join(owners)}"
+        message = f"{decision.device or decision.stranger} is sending as {suspect.subject}{whose}"
+    else:
+        message = f"{suspect.subject} is not a known radio; the nearest is {decision.nearest}"
+    return Alarm(
+        time=time.time(),
+        kind=suspect.kind,
+        subject=suspect.subject,
+        message=message,
+        stranger=decision.stranger,
+        device=decision.device,
+        claimed=decision.claimed,
+        owners=owners or None,
+        decisions=count,
+    )
