@@ -121,7 +121,7 @@ def main():
     memory.add_argument("--methods", nargs="+")
     memory.add_argument("--radios", type=int, default=16)
     memory.add_argument("--recordings", type=int, default=4, help="of each radio in each of two sessions")
-    memory.add_argument("--steps", type=int, default=10)
+    memory.add_argument("--steps", type=int, default=5)
     memory.add_argument("--window", type=int)
     options = parser.parse_args()
     if options.memory_gb:

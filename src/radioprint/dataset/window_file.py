@@ -77,6 +77,6 @@ class WindowFile:
         except OSError as error:
             wanted = 8 * self._width * self._used / 1e6
             raise RadioprintError(
-                f"{self._folder}: cannot hold the windows, {wanted:,.0f} MB so far ({error.strerror}). Free some "
+                f"{self._folder}: cannot hold the windows, {wanted:,.1f} MB so far ({error.strerror}). Free some "
                 "space, or set TMPDIR to a folder on a larger disk."
             ) from error

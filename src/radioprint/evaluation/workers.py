@@ -85,6 +85,7 @@ class Workers:
     def _client(self) -> Iterator[Any]:
         try:
             from distributed import Client
+            from distributed.utils import silence_logging_cmgr
         except ImportError as error:
             raise RadioprintError("--cluster needs Dask. Install it: pip install 'radioprint[cluster]'") from error
         try:
@@ -96,8 +97,11 @@ class Workers:
                 f"--cluster {self.cluster}: cannot reach a Dask scheduler there ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints, such as tcp://127.0.0.1:8786."
             ) from error
-        with closing(client):
+        try:
             yield client
+        finally:
+            with silence_logging_cmgr(logging.CRITICAL):  # it logs tracebacks where the scheduler has gone
+                client.close()
 
 
 def _with_warnings(task: Callable[[], _Result]) -> tuple[_Result, list[str]]:
