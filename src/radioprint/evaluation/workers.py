@@ -101,7 +101,7 @@ class Workers:
             yield client
         finally:
             with silence_logging_cmgr(logging.CRITICAL):  # it logs tracebacks where the scheduler has gone
-                client.close()
+                client.close()  # type: ignore[no-untyped-call]
 
 
 def _with_warnings(task: Callable[[], _Result]) -> tuple[_Result, list[str]]:
