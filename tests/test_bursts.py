@@ -147,3 +147,9 @@ def test_the_end_of_a_transmission_is_passed_on_without_waiting_for_another(rate
 
     batch = next(cut_stream("test", blocks(), rate, 2000))
     assert (len(batch), batch.open) == (2, frozenset())
+
+
+def test_a_faint_repetition_in_the_noise_is_not_taken_for_the_last_signal():
+    packet = np.r_[np.zeros(9000), 10 * ofdm(5000), np.zeros(2 * SPAN - 14_000)]
+    echoed = noise(4 * SPAN, 1) + 0.1 * np.roll(noise(4 * SPAN, 1), 64)
+    np.testing.assert_allclose(bursts(np.r_[packet + noise(2 * SPAN), echoed])[:, :2], [[9000, 5000]], atol=16)

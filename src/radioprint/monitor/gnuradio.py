@@ -51,7 +51,7 @@ def subscriber(url: str, sample_bytes: int) -> Source:
                     yield b""
                 else:
                     if not frame.more:  # else it is the key
-                        yield from unpacker.samples(frame.bytes)
+                        yield from unpacker.samples(frame.buffer)
         except zmq.ZMQError as error:
             raise ConnectionError(error.strerror) from error
         finally:
@@ -69,10 +69,10 @@ class _Unpacker:
         self._item = 0  # samples in each item that the offset counts: the sink's vector length
         self._warned = False
 
-    def samples(self, message: bytes) -> Blocks:
+    def samples(self, message: bytes | memoryview) -> Blocks:
         magic, offset, tags = _HEADER.unpack_from(message) if len(message) >= _HEADER.size else (b"", 0, 0)
         if magic != _MAGIC or tags > len(message):
-            yield message
+            yield bytes(message)
             return
         start = _after_tags(message, tags)
         if start is None or (len(message) - start) % self._sample_bytes:
@@ -88,10 +88,10 @@ class _Unpacker:
             if lost := step * (self._item or 1) - count:
                 yield Gap(max(lost, 0))
         self._last = offset, (len(message) - start) // self._sample_bytes
-        yield message[start:]
+        yield bytes(message[start:])
 
 
-def _after_tags(message: bytes, tags: int) -> int | None:
+def _after_tags(message: bytes | memoryview, tags: int) -> int | None:
     """Where the samples start. A tag is an offset of 8 bytes and three values."""
     position = _HEADER.size
     try:

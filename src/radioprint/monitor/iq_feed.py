@@ -55,7 +55,7 @@ class IqFeed:
             if data == b"" or receiver.status.silent:
                 return
             if data:
-                samples = to_samples(np.frombuffer(data, self._value_type))
+                samples = to_samples(np.frombuffer(data, self._value_type), copy=False)
                 receiver.status.received += len(samples)
                 if self._tap:
                     self._tap(receiver.position, samples)

@@ -21,7 +21,7 @@ READ_BYTES = 1 << 20
 LOSSY_BYTES = 128 << 20
 _PATIENT_BYTES = 4 << 20
 _BLOCK_OVERHEAD = 128  # bytes that Python adds to each
-_RETRY = 0.1
+_RETRY, _SLOW_RETRY = 0.1, 1.0  # seconds between attempts in the first minute without input, and after it
 _GRACE = 2.0  # seconds for which buffered input is still used after a stop
 _DROP_REPORTS = 60.0
 
@@ -119,7 +119,7 @@ class Receiver:
                     log.warning("%s: %s (%s); reconnecting until it works", name, what, reason)
                 self.status.connected, complained = False, True
                 self._break()
-                time.sleep(_RETRY)
+                time.sleep(_RETRY if time.monotonic() - self._arrival < 60 else _SLOW_RETRY)
 
     def _receive(self, blocks: Blocks, complained: bool) -> None:
         spare = b""  # the start of a sample

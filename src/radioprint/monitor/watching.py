@@ -156,7 +156,7 @@ class _Run:
                 self.keeper.clips.settle(batch)
             if silent != self.receiver.status.silent:
                 if silent := not silent:
-                    yield Alarm(time=time.time(), kind="silent", subject=name, message=f"no input from {name}")
+                    yield Alarm(time=time.time(), kind="silent", subject=name, message=f"{name}: input has stopped")
                 else:
                     log.info("%s: input is coming again", name)
         yield from self._decide(model, fuser.finish())

@@ -21,8 +21,10 @@ _BACKGROUND = 30.0  # a signal 15 dB under the bursts around it is their backgro
 _FEW = 0.03  # of a span
 _MIN_STRUCTURE = 0.02
 _TRUSTED_SPANS = 32  # after which unchanged noise is examined again
+_WORTH_REMEMBERING = 1024  # samples
 _AVERAGE = np.full(CELL, 1 / CELL, np.complex64)
-_REACH = np.arange(-CELL, 3 * CELL)
+_SIDES = np.array([[0], [1]])
+_INWARD = np.array([[np.arange(-CELL, 3 * CELL)], [-1 - np.arange(-CELL, 3 * CELL)]])  # from a start, and from an end
 
 
 class _Finding(NamedTuple):
@@ -63,8 +65,8 @@ class Detector:
     """Finds activity in consecutive spans of one stream."""
 
     def __init__(self) -> None:
-        self._lag: int | None = None
-        self._rise = _MIN_RISE
+        self._lag, self._rise = 0, _MIN_RISE  # of the last signal that repeated itself
+        self._repeating = False  # whether the level that was examined last did
         self._spans = 0
         self._recent: dict[bool, tuple[int, _Sketch, _Finding]] = {}
         """The last noise (False) and steady signal (True) that took a transform to tell, and in which span."""
@@ -122,38 +124,52 @@ class Detector:
         count = CELL * int(np.count_nonzero(chosen))
         if count < 4 * CELL:
             return _Finding(False, False, _MIN_RISE)
-        masked, packed = cells, cells
-        if count < cells.size:
-            masked, packed = cells.copy(), cells.compress(chosen, axis=0)
-            masked[~chosen] = 0
-        if self._lag and self._lag < cells.size and self._still_repeats(masked.ravel(), self._lag, count):
+        packed = cells if count == cells.size else cells.compress(chosen, axis=0)
+        if self._still_repeats(packed.ravel(), count):
             return _Finding(True, True, self._rise)
         sketch = _Sketch.of(packed, level[chosen])
         scale = np.float32(sketch.power**-0.5)
         for steady, (span, earlier, finding) in self._recent.items():
             unchanged = self._spans - span <= _TRUSTED_SPANS and sketch.resembles(earlier)
             if unchanged and (not steady or _is_steady(packed * scale, 0.5)):
+                self._repeating = False
                 return finding
-        rho2 = structure.autocorrelation_power(masked.ravel() * scale)
+        spaced = (cells * (chosen * scale)[:, None]).ravel()
+        if count < cells.size and self._still_repeats(spaced, count):  # from one packet to the next
+            return _Finding(True, True, self._rise)
+        rho2 = structure.autocorrelation_power(spaced)
         lag, rise = structure.repetition_lag(rho2), _chance_rise(rho2)
         # Distant transmitters leave faint repetition in real noise, but its spectrum stays nearly flat.
         colour = float(rho2[1 : structure.MIN_LAG].sum())
-        self._lag, self._rise = lag if lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE else None, rise
-        if self._lag:
+        self._repeating = bool(lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE)
+        if lag and self._repeating:
+            self._lag, self._rise = lag, rise
             return _Finding(True, True, rise)
         # Slow noise that was chosen for its level looks somewhat steady too.
         if _is_steady(packed * scale, 0.12 if rise < 2 * _MIN_RISE else 0.5):
             finding = _Finding(True, True, _MIN_RISE)  # a steady envelope does not fade by chance
         else:
             finding = _Finding(False, colour > 5 * _MIN_STRUCTURE, rise)
-        self._recent[finding.is_signal] = self._spans, sketch, finding
+        # A near miss may be a faint signal, and so may cells whose power varies more than noise would.
+        doubtful = bool(lag and rho2[lag] + colour / 3 > _MIN_STRUCTURE / 2)
+        doubtful |= sketch.spread**2 * _independent(rho2, CELL) > 1.15 + 3 * (2 * CELL / count) ** 0.5
+        if count >= _WORTH_REMEMBERING and (finding.is_signal or not doubtful):
+            self._recent[finding.is_signal] = self._spans, sketch, finding
         return finding
 
-    @staticmethod
-    def _still_repeats(samples: Samples, lag: int, count: int) -> bool:
-        """The last span's finding, checked without a transform."""
-        energy, peak, before = (abs(complex(structure.correlation(samples, k))) for k in (0, lag, 3 * lag // 4))
-        return peak > 5 * before and peak > energy * 12 / count**0.5
+    def _still_repeats(self, samples: Samples, count: int) -> bool:
+        """The last repetition, checked without a transform. One that has paused must be clearer than one going on."""
+
+        def correlation(lag: int) -> float:
+            return abs(complex(np.vdot(samples[: len(samples) - lag], samples[lag:])))
+
+        if not 0 < self._lag < len(samples):
+            return False
+        peak, energy = correlation(self._lag), correlation(0)
+        if not (peak > energy * 12 / count**0.5 and peak > 5 * correlation(3 * self._lag // 4)):
+            return False
+        self._repeating = self._repeating or peak**2 + correlation(1) ** 2 / 3 > _MIN_STRUCTURE * energy**2
+        return self._repeating
 
 
 def _is_steady(cells: Samples, least: float) -> bool:
@@ -197,10 +213,15 @@ def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
     return cells, level
 
 
+def _independent(rho2: NDArray[np.floating], length: int) -> float:
+    """How many of `length` consecutive samples are independent. A narrow band has fewer."""
+    lags = np.arange(1, min(length, len(rho2)))
+    return length / (1 + 2 * float(rho2[lags] @ (1 - lags / length)))
+
+
 def _chance_rise(rho2: NDArray[np.floating]) -> float:
-    """The factor by which smoothed power can rise by chance. A narrow band has fewer independent samples."""
-    lags = np.arange(1, min(_SMOOTHING, len(rho2)))
-    independent = _SMOOTHING / (1 + 2 * float(rho2[lags] @ (1 - lags / _SMOOTHING)))
+    """The factor by which smoothed power can rise by chance."""
+    independent = _independent(rho2, _SMOOTHING)
     return max(_MIN_RISE, (1 - 1 / (9 * independent) + 5.5 / (3 * independent**0.5)) ** 3)  # Wilson-Hilferty, 5.5σ
 
 
@@ -214,14 +235,12 @@ def _quantisation_floor(cells: Samples, level: NDArray[np.float32]) -> float:
 
 def _sharpened(runs: NDArray[np.int64], samples: Samples, level: NDArray[np.float32]) -> NDArray[np.int64]:
     """Move each edge to the sample at which the power crosses a third of the run's mean."""
-    total = np.zeros(len(level) + 1)
-    np.cumsum(level, dtype=np.float64, out=total[1:])
-    first, last = runs.T // CELL
-    crossing = (total[last] - total[first]) / (last - first) / 3
-    inward = np.stack([runs[:, :1] + _REACH, runs[:, 1:] - 1 - _REACH])
-    excess = structure.power(samples.take(inward, mode="clip")) - crossing[:, None]
-    steps = _REACH[(excess.cumsum(2) - excess).argmin(2)]
-    edges = np.minimum(np.maximum([runs[:, 0] + steps[0], runs[:, 1] - 1 - steps[1]], 0), len(samples) - 1)
+    borders = runs.ravel() // CELL
+    totals = np.add.reduceat(level, borders[borders < len(level)], dtype=np.float64)[::2]
+    crossing = totals / (3 * (borders[1::2] - borders[::2]))
+    excess = structure.power(samples.take(runs.T[:, :, None] + _INWARD, mode="clip")) - crossing[:, None]
+    edges = runs.T + _INWARD[_SIDES, 0, (excess.cumsum(2) - excess).argmin(2)]
+    edges = np.minimum(np.maximum(edges, 0), len(samples) - 1)
     # A run that touches the border of the span goes on in the next one.
     starts = np.where(runs[:, 0] == 0, 0, edges[0])
     ends = np.where(runs[:, 1] == len(samples), len(samples), edges[1] + 1)

@@ -21,7 +21,7 @@ LONGEST_ROW = 1 << 14
 """A longer row of an array is a recording in which bursts are sought, not a piece of signal."""
 _BATCH_SAMPLES = 1 << 18
 _ENDED_WAIT = 0.02  # seconds of stream for which the end of a transmission may wait for a batch to fill
-_WINDOW_WAIT = 1.0  # and for which a window may
+_WINDOW_WAIT = 0.1  # and for which a window may
 
 Embeddings = NDArray[np.float64]
 """What an encoder makes of windows: one row for each."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from radioprint.capture.csi.arrays import array_capture
 from radioprint.capture.frames import CsiCapture
+from radioprint.capture.limits import BY_ROWS, check_whole
 from radioprint.errors import RadioprintError
 
 
@@ -27,8 +28,10 @@ def open_npz(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | None
         members = {"csi.npy": "csi.npy"}  # opening it reports the damage
     if "csi.npy" not in members:
         return None
-    with _array(path, members["csi.npy"]) as (_, shape, _, dtype):
+    with _array(path, members["csi.npy"]) as (_, shape, by_columns, dtype):
         pass
+    if by_columns:
+        check_whole(path, prod(shape) * dtype.itemsize, "an array in Fortran order", BY_ROWS)
 
     def slices(step: int) -> Generator[NDArray[Any], None, None]:
         with _array(path, members["csi.npy"]) as (stream, _, transposed, _):

@@ -17,6 +17,7 @@ from radioprint.capture.iq.arrays import Variable, from_variable, pick_samples, 
 from radioprint.capture.iq.liverpool import open_lora
 from radioprint.capture.iq.names import tuning_in_name
 from radioprint.capture.iq.raw import Opener
+from radioprint.capture.limits import BY_ROWS, check_whole
 from radioprint.capture.recording import Recording
 from radioprint.errors import RadioprintError
 
@@ -47,10 +48,16 @@ def open_mat(name: str) -> Recording:
 
     if h5py.is_hdf5(name):
         return _recording(name, "mat", _hdf5(name, matlab=True))
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
 
-    loaded = loadmat(name, squeeze_me=True)  # before v7.3, a variable can only be read whole
-    return _recording(name, "mat", {key: Variable.of(value) for key, value in loaded.items() if key[0] != "_"})
+    def reloading(key: str, found: Variable) -> Variable:
+        """Before v7.3, a variable can only be read whole. It is let go between readings."""
+        return replace(found, read=lambda items: Variable.of(loadmat(name, squeeze_me=True)[key]).read(items))
+
+    size = sum(math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in whosmat(name))
+    check_whole(name, size, "a MATLAB file before v7.3", "Save it with -v7.3, which is read in blocks.")
+    loaded = {key: Variable.of(value) for key, value in loadmat(name, squeeze_me=True).items() if key[0] != "_"}
+    return _recording(name, "mat", {key: reloading(key, v) if v.holds_iq else v for key, v in loaded.items()})
 
 
 def _recording(name: str, format: str, variables: dict[str, Variable]) -> Recording:
@@ -67,6 +74,8 @@ def _npy(name: str, opener: Opener, size: int) -> Variable:
     shape = shape or (1,)
     if not dtype.hasobject and size < offset + math.prod(shape) * dtype.itemsize:
         raise RadioprintError(f"{name}: is cut off: it is too short for its array of shape {shape}. Copy it again.")
+    if by_columns:
+        check_whole(name, size, "an array in Fortran order", BY_ROWS)
 
     def read(items: int) -> Iterator[NDArray[Any]]:
         with opener() as file:

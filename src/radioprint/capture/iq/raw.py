@@ -37,10 +37,10 @@ def sample_type(name: str) -> str:
     return known
 
 
-def to_samples(values: NDArray[Any]) -> Samples:
-    """Turn interleaved values into complex samples. Integers get a full scale of 1."""
+def to_samples(values: NDArray[Any], copy: bool = True) -> Samples:
+    """Turn interleaved values into complex samples. Integers get a full scale of 1. Only float32 needs no `copy`."""
     with np.errstate(over="ignore", invalid="ignore"):
-        floats = values.astype(np.float32)
+        floats = values.astype(np.float32, copy=copy)
     half_range = 2.0 ** (8 * values.dtype.itemsize - 1)
     if values.dtype.kind == "u":
         floats -= half_range - 0.5

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from radioprint.capture.iq.arrays import Variable, from_variable
+from radioprint.capture.limits import check_whole
 from radioprint.capture.recording import Label, Recording
 from radioprint.errors import RadioprintError
 
@@ -34,6 +35,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 def open_wisig(name: str) -> Recording:
     """Each transmitter, receiver and day is one part. A session is a day, or a receiver if there is one day."""
+    check_whole(name, Path(name).stat().st_size, "a WiSig file", "Save its arrays as .npy files.", most=8 << 30)
     try:
         with Path(name).open("rb") as file:
             content = _ArraysOnly(file).load()
