@@ -22,7 +22,7 @@ def test_train_and_identify(sensors, tmp_path):
     assert list(first) == ["file", "start", "count", "device", "nearest", "score", "p_value"]
     assert (first["file"], first["device"], second["device"]) == ("./tonight/a_250k.cf32", "cellar", None)
     assert second["score"] < first["score"]
-    assert [row.split()[2] for row in run(*line, cwd=tmp_path).stdout.splitlines()] == ["device", "cellar", "unknown"]
+    assert [row.split()[2] for row in run(*line, cwd=tmp_path).stdout.splitlines()] == ["device", "cellar", "unknown-1"]
 
 
 def test_bad_files_are_named_and_the_others_still_identified(model_file, tmp_path):

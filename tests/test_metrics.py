@@ -37,7 +37,9 @@ def test_all_metrics_of_a_small_case():
         {
             "closed_accuracy": 0.75,
             "open_accuracy": 0.5,
-            "macro_f1": f1_score([0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 0, 2], average="macro"),
+            "macro_f1": f1_score(
+                [0, 0, 1, 1, 2, 2], [0, 1, 1, 2, 0, 2], average="macro", sample_weight=[1, 1, 1, 1, 2, 2]
+            ),
             "auroc": 0.6875,
             "oscr": 0.4375,
             "false_rejects": 0.25,
@@ -47,3 +49,14 @@ def test_all_metrics_of_a_small_case():
     )
     closed = measure(decisions[:4], 2)
     assert (closed["closed_accuracy"], closed["auroc"], closed["false_accepts"]) == (0.75, None, None)
+
+
+def test_a_device_counts_the_same_however_often_it_was_heard():
+    rng, decisions = np.random.default_rng(0), np.zeros(60, DECISION)
+    decisions["truth"], decisions["nearest"] = rng.integers(5, size=60), rng.integers(3, size=60)
+    decisions["score"], decisions["accepted"] = rng.random(60), rng.random(60) < 0.7
+    talkative = np.repeat(decisions, np.array([7, 1, 2, 1, 5])[decisions["truth"]])
+    assert measure(talkative, 3) == pytest.approx(measure(decisions, 3))
+    weights = 1 / np.bincount(decisions["truth"])[decisions["truth"]]
+    expected = roc_auc_score(decisions["truth"] < 3, decisions["score"], sample_weight=weights)
+    assert measure(talkative, 3)["auroc"] == pytest.approx(expected)

@@ -50,7 +50,7 @@ def rewritten(source, target, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest, _: manifest.update(format_version=2), "format version 2.*Upgrade"),
+        (lambda manifest, _: manifest.update(format_version=3), "format version 3.*Upgrade"),
         (lambda manifest, _: manifest.pop("format"), "not a radioprint model"),
         (lambda manifest, _: manifest["devices"].pop(), "names 2 devices and scores 3"),
         (lambda manifest, _: manifest["scorer"].update(kind="os.system"), "damaged"),
@@ -90,5 +90,5 @@ def test_a_save_that_fails_leaves_the_old_file(sensor_model, tmp_path, monkeypat
 
 def test_the_model_holds_its_input(model_file):
     [summary] = rp.inspect(model_file)
-    assert (summary["format_version"], summary["sample_rate"], summary["window"]) == (1, 250_000, 96)
+    assert (summary["format_version"], summary["sample_rate"], summary["window"]) == (2, 250_000, 96)
     assert rp.load(model_file).identify(transmission(SENSORS["cellar"], 5))[0].device == "cellar"

@@ -12,11 +12,14 @@ from sklearn.svm import OneClassSVM
 from radioprint.scoring.calibration import Calibration, Trial, trial_decisions
 from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
 from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
+from radioprint.scoring.fleet import FleetScorer
 from radioprint.scoring.fusion import Fuser
 from radioprint.scoring.openmax import OpenMaxScorer, mixed_distances
-from radioprint.scoring.plda import PldaScorer
 from radioprint.scoring.prototypes import PrototypeScorer
 from radioprint.scoring.tails import fit_gpd, fit_weibull, gpd_survival, weibull_cdf
+from radioprint.scoring.takes import Takes
+from radioprint.scoring.variation import Variation
+from radioprint.signal.features import Layout
 
 
 def fused(scorer, *windows):
@@ -124,16 +127,37 @@ def test_one_class_svm_has_the_boundary_of_scikit_learn():
     )
 
 
-def test_plda_ignores_the_direction_in_which_sessions_move():
+def test_the_fleet_ignores_the_direction_in_which_sessions_move():
     rng = np.random.default_rng(0)
-    stretches, labels = np.repeat(np.arange(40), 50), np.repeat([0, 1], 1000)
-    features = labels[:, None] * [1.0, 1.0] + 0.3 * rng.standard_normal((2000, 2))
-    features[:, 0] += 5 * rng.standard_normal(40)[stretches]
-    scorer = PldaScorer.fit(np.c_[features, np.ones(2000)], labels, stretches, drift=0.0)
-    np.testing.assert_allclose(np.diag(scorer.window), 0.09, rtol=0.1)
+    owner, layout = np.repeat([0, 1], 20), Layout((2,), np.ones(2))
+    takes = Takes(owner[:, None] + [5, 0.04] * rng.standard_normal((40, 2)), owner, np.arange(40), owner)
+    scorer = FleetScorer.fit(takes, Variation.fit(takes, 0.09 * np.eye(2), np.ones(2), layout, drift=0.0))
     verdict = scorer.score(np.array([[-6.0, 1, 1], [6, 0, 1], [1, 2, 1]]), np.full(3, 50))
     assert verdict.nearest[:2].tolist() == [1, 0]
     assert verdict.score[2] < 0 < verdict.score[:2].min()
+
+
+@given(st.integers(0, 1000), st.floats(0.1, 100))
+def test_a_likelihood_is_students_t_with_the_noise_of_its_windows(seed, weight):
+    rng = np.random.default_rng(seed)
+    window, session = (np.cov(rng.standard_normal((3, 9))) for _ in range(2))
+    variation = Variation((3,), np.zeros(3), window, session, session, 4 * session)
+    points, centre, weights = rng.standard_normal((5, 3)), rng.standard_normal((1, 3)), np.full((5, 3), weight)
+    found = [axes.likelihood(points, weights, centre)[:, 0] for axes in (variation.same_radio, variation.any_radio)]
+    exact = [stats.multivariate_t(centre[0], n * session + window / weight, df=9).logpdf(points) for n in (1, 5)]
+    np.testing.assert_allclose(found[0] - found[1], exact[0] - exact[1], atol=1e-7)
+
+
+@pytest.mark.parametrize("promise", [0.01, 0.05])
+def test_p_values_from_a_few_sessions_keep_their_promise_in_new_ones(promise):
+    def sessions(count):
+        return (-rng.exponential(size=(count, 1)) + 0.05 * rng.standard_normal((count, 40))).ravel()
+
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(100):
+        calibration, new = Calibration.fit([Trial(1, sessions(20))], sessions=20), sessions(50)
+        rejected.append(np.mean(calibration.p_values(new, np.ones(len(new), np.int64)) < promise))
+    assert promise / 3 < np.mean(rejected) < 2 * promise
 
 
 @pytest.mark.parametrize("count", [1, 3, 16])

@@ -3,6 +3,9 @@
 import itertools
 import os
 import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from radioprint.errors import RadioprintError
@@ -39,3 +42,23 @@ def check_writable(path: Path) -> None:
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise RadioprintError(f"{path}: cannot be written, since {folder} is not a writable folder. Name another.")
+
+
+@contextmanager
+def in_turn(name: str) -> Iterator[None]:
+    """Wait until no other process is changing a file in this one's folder, and keep them waiting meanwhile.
+
+    The lock is on the folder, since the file itself is replaced. It ends with the process, however that ends.
+    """
+    folder = Path(name).resolve().parent
+    if sys.platform == "win32" or not os.access(folder, os.R_OK):  # opening the file will say what is wrong
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

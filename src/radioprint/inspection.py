@@ -16,7 +16,7 @@ from radioprint.capture.opening import Capture, Hints, open_capture
 from radioprint.capture.recording import BLOCK_SIZE, Recording
 from radioprint.dataset.sources import Source, count_senders, find_sources, label_by_folders
 from radioprint.errors import RadioprintError
-from radioprint.model.file import FORMAT_VERSION, is_model
+from radioprint.model.file import format_version, is_model
 from radioprint.model.model import PathLike, load
 from radioprint.model.parallel import one_blas_thread
 from radioprint.signal.bursts import whole_bursts
@@ -127,11 +127,13 @@ def _model_summary(path: str) -> Summary:
     return {
         "file": path,
         "kind": "model",
-        "format_version": FORMAT_VERSION,
+        "format_version": format_version(path),
         "method": model.method,
         "input": front_end.kind,
         **{name: getattr(front_end, name) for name in names},
         "devices": list(model.devices),
+        "revoked": list(model.revoked),
         "addresses": dict(model.addresses),
+        "frequencies": dict(model.frequencies),
         **{key: value for key, value in model.training.items() if key != "captures"},
     }

@@ -1,17 +1,24 @@
-"""Decisions as a table, printed row by row."""
+"""Decisions as a table, printed row by row, and the strangers that came back."""
+
+import logging
+import sys
+from collections import Counter
 
 from radioprint.cli.output import cell, print_row
 from radioprint.model.decision import Decision
 from radioprint.model.model import Model
 
+log = logging.getLogger(__name__)
+
 _UNKNOWN = "unknown"
+_MOST_LISTED = 10
 
 
 class DecisionTable:
     def __init__(self, model: Model) -> None:
         self._model, self._started = model, False
         self._csi = model.pipeline.front_end.kind == "csi"
-        name = max(len(_UNKNOWN) + 2, *(len(cell(device)) for device in model.devices))
+        name = max(len(_UNKNOWN) + 4, *(len(cell(device)) for device in model.devices))
         self._widths = [10, 8, name, name, 10, 8, *[17] * self._csi, 0, 0]
 
     def print(self, decision: Decision) -> None:
@@ -23,10 +30,12 @@ class DecisionTable:
         alarm = ""
         if decision.spoofed and decision.claimed:
             alarm = f"SPOOF of {' or '.join(self._model.addresses[decision.claimed])}"
+            if decision.unenrolled_frequency:
+                alarm += f", which was never enrolled on {decision.unenrolled_frequency / 1e6:g} MHz"
         cells = [
             decision.start,
             decision.count,
-            _UNKNOWN if decision.device is None else _quoted(decision.device),
+            decision.stranger if decision.device is None else _quoted(decision.device),
             _quoted(decision.nearest),
             f"{decision.score:.4g}",
             f"{decision.p_value:.2g}",
@@ -37,6 +46,25 @@ class DecisionTable:
         print_row(cells, self._widths)
 
 
+class Visits:
+    """Counts how often each stranger is heard."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, decision: Decision) -> None:
+        if decision.stranger:
+            self._counts[decision.stranger] += 1
+
+    def report(self) -> None:
+        back = [(tag, count - 1) for tag, count in self._counts.most_common() if count > 1]
+        sys.stdout.flush()
+        for tag, count in back[:_MOST_LISTED]:
+            log.info("%s came back %s", tag, "once" if count == 1 else f"{count} times")
+        if len(back) > _MOST_LISTED:
+            log.info("%d more strangers came back", len(back) - _MOST_LISTED)
+
+
 def _quoted(device: str) -> str:
-    """A radio may really be called "unknown"."""
-    return f'"{device}"' if device.lower() == _UNKNOWN else device
+    """A radio may really be called "unknown" or "unknown-1"."""
+    return f'"{device}"' if device.lower().startswith(_UNKNOWN) else device

@@ -24,8 +24,9 @@ def identify(
     bandwidth: opt.Bandwidth = None,
 ) -> None:
     """Say which radio sent each transmission."""
-    from radioprint.cli.decisions import DecisionTable
+    from radioprint.cli.decisions import DecisionTable, Visits
     from radioprint.model.annotations import Annotator
+    from radioprint.scoring.strangers import Strangers
 
     failures: list[rp.RadioprintError] = []
 
@@ -36,11 +37,16 @@ def identify(
     model = rp.load(model_file)
     table, hints = DecisionTable(model), opt.hints(format, rate, bandwidth)
     annotator = annotate and Annotator(annotate, model, **hints)
+    strangers, visits = Strangers(), Visits()
     for path in paths:
-        decisions = model.stream(path, fuse=fuse, false_reject=false_reject, on_error=note, **hints)
+        decisions = model.stream(
+            path, fuse=fuse, false_reject=false_reject, on_error=note, strangers=strangers, **hints
+        )
         for decision in annotator.passing(decisions) if annotator else decisions:
+            visits.add(decision)
             if json:
                 print_json(decision.to_json())
             else:
                 table.print(decision)
+    visits.report()
     raise typer.Exit(bool(failures))

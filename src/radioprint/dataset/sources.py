@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -191,6 +191,30 @@ def _named(capture: Capture, named: dict[str | None, str]) -> Source:
     return _by_address(capture, addressed)
 
 
+def label_as(capture: Capture, device: str, addresses: Collection[str]) -> Source:
+    """Label a capture that is said to be of one device. Of several senders, those with its addresses are taken."""
+    own = _own_labels(capture)
+    if own is None or capture.device:
+        return _one_device(capture, device)
+    if isinstance(capture, Recording):
+        if len(own.devices) > 1 and device not in own.devices:
+            raise RadioprintError(
+                f"{capture.name}: is annotated with {len(own.devices)} devices, and none is {device}. Give a recording "
+                "of this radio alone, or use its name in the annotations."
+            )
+        ours = [label for label in capture.labels if label.device == device or len(own.devices) == 1]
+        return replace(_by_stretch(capture, tuple(ours)), devices=(device,))
+    senders = count_senders(capture)
+    [(main, count)] = senders.most_common(1)
+    chosen = senders.keys() & set(addresses)
+    if not chosen and count < _MAIN_SENDER_SHARE * senders.total():
+        listed = ", ".join(f"{address} ({frames})" for address, frames in senders.most_common(5))
+        raise RadioprintError(
+            f"{capture.name}: holds frames of {len(senders)} senders: {listed}. Say which is {device} with --address."
+        )
+    return _by_address(capture, dict.fromkeys(chosen or [main], device))
+
+
 def _whole(batch: Windows, extent: int) -> NDArray[np.int64]:
     return np.zeros(len(batch), np.int64)
 
@@ -213,12 +237,14 @@ def _by_address(capture: Capture, names: dict[str, str]) -> Source:
 
 def _by_stretch(capture: Capture, labels: tuple[Label, ...]) -> Source:
     devices = tuple(dict.fromkeys(label.device for label in labels))
-    starts, ends = np.array([label[:2] for label in labels]).T
+    starts, ends = np.array([label[:2] for label in labels]).T.copy()
     places = np.array([devices.index(label.device) for label in labels])
+    reach = np.maximum.accumulate(ends)  # labels are in order of start
 
     def label(batch: Windows, extent: int) -> NDArray[np.int64]:
         """A window belongs to the label that covers nearly all of it, unless another device's label touches it."""
-        near = (ends > batch.start.min(initial=0)) & (starts < batch.start.max(initial=0) + extent)
+        low, high = (batch.start.min(), batch.start.max() + extent) if len(batch) else (0, 0)
+        near = slice(np.searchsorted(reach, low, "right"), np.searchsorted(starts, high))
         found, mixed = np.full(len(batch), UNLABELLED), np.zeros(len(batch), bool)
         touched = found.copy()
         for start, end, place in zip(starts[near], ends[near], places[near], strict=True):

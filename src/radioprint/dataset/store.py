@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from radioprint.capture.recording import Samples
+from radioprint.capture.recording import Recording, Samples
 from radioprint.dataset.sources import UNLABELLED, Source
 from radioprint.dataset.thinning import Quota, Thinner, device_of
 from radioprint.dataset.window_file import Rows as Rows
@@ -38,8 +38,8 @@ class Dataset:
     run: Rows
     """One number for the windows that could be fused: a transmission, or one sender's frames in one capture."""
     start: Rows
-    frequency: Rows
-    """In Hz, or 0. Only CSI has one for each frame."""
+    frequencies: Mapping[str, list[int]]
+    """The centre frequencies in Hz at which each device was heard, where its captures say."""
     digests: tuple[str, ...]
     """The `signature` of each source, empty where it has no windows."""
     found: Mapping[str, int]
@@ -63,17 +63,26 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd, quota: Quota | 
     sessions = {session: number for number, session in enumerate(dict.fromkeys(s.session for s in sources))}
     place = {device: number for number, device in enumerate(devices)}
     collector, digests = _Collector(front_end, len(devices), quota or Quota()), []
+    heard: set[tuple[int, int]] = set()
     for number, source in enumerate(sources):
+        tuning = source.capture.frequency if isinstance(source.capture, Recording) else None
         places, digest, count = np.array([place[d] for d in source.devices], np.int64), "", 0
         for raw in filter(len, front_end.cut(source.capture)):
             digest = digest or signature(raw)
             label = source.label(raw, front_end.extent)
             labelled = label != UNLABELLED
+            hertz = (replace(raw, frequency=np.full(len(raw), tuning)) if tuning else raw).frequencies()
+            changes = (np.diff(hertz, prepend=0) != 0) | (np.diff(label, prepend=UNLABELLED) != 0)
+            news = np.flatnonzero(changes & labelled & (hertz > 0))
+            heard.update(zip(places[label[news]].tolist(), hertz[news].tolist(), strict=True))
             count += collector.add(raw.select(labelled), places[label[labelled]], number, sessions[source.session])
         digests.append(digest if count else "")
         if not count:
             log.warning("%s: no labelled signal found", source.capture.name)
-    keys, collector.file.slots, recording, group, start, frequency = collector.tidy()
+    keys, collector.file.slots, recording, group, start = collector.tidy()
+    frequencies: dict[str, list[int]] = {}
+    for number, frequency in sorted(heard):
+        frequencies.setdefault(devices[number], []).append(frequency)
     device = device_of(keys)
     if len(device) < collector.found.sum():
         log.info("Using %d of %d windows, spread evenly over the captures", len(device), collector.found.sum())
@@ -88,7 +97,7 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd, quota: Quota | 
         recording=recording,
         run=number_runs(recording, group, device),
         start=start,
-        frequency=frequency,
+        frequencies=frequencies,
         digests=tuple(digests),
         found=dict(zip(devices, collector.found.tolist(), strict=True)),
     )
@@ -100,7 +109,7 @@ class _Collector:
     def __init__(self, front_end: FrontEnd, devices: int, quota: Quota) -> None:
         self.file, self.found = WindowFile(front_end.width), np.zeros(devices, np.int64)
         self._front_end, self._thinner = front_end, Thinner(devices, quota)
-        self._columns: list[list[Rows]] = [[np.empty(0, np.int64)] for _ in range(6)]
+        self._columns: list[list[Rows]] = [[np.empty(0, np.int64)] for _ in range(5)]
         self._added = 0
 
     def add(self, batch: Windows, device: Rows, recording: int, session: int) -> int:
@@ -113,7 +122,7 @@ class _Collector:
             clean = self._front_end.clean(replace(batch, group=np.arange(len(batch))).select(wanted))
             rows, slots = clean.group, self.file.write(clean.values)
             fields = keys[rows], slots, np.full(len(rows), recording), batch.group[rows], batch.start[rows]
-            for column, values in zip(self._columns, (*fields, clean.frequencies()), strict=True):
+            for column, values in zip(self._columns, fields, strict=True):
                 column.append(values)
             counted[rows] = True
             self._added += len(rows)
@@ -123,7 +132,7 @@ class _Collector:
         return int(counted.sum())
 
     def tidy(self) -> list[Rows]:
-        """The key, slot, recording, group, start and frequency of each window that is kept."""
+        """The key, slot, recording, group and start of each window that is kept."""
         keys = np.concatenate(self._columns[0])
         self._thinner.tighten(keys)
         kept, self._added = self._thinner.wanted(keys), 0
@@ -192,4 +201,6 @@ def trainable(dataset: Dataset, name: str) -> Dataset:
             "(which also overrides labels inside the files)."
         )
     renumbered = np.where(kept, np.cumsum(kept) - 1, UNLABELLED)[dataset.device]
-    return replace(dataset, devices=devices, device=renumbered, found={d: dataset.found[d] for d in devices})
+    found, frequencies = {d: dataset.found[d] for d in devices}, dataset.frequencies
+    frequencies = {device: frequencies[device] for device in devices if device in frequencies}
+    return replace(dataset, devices=devices, device=renumbered, found=found, frequencies=frequencies)

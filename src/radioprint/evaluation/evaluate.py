@@ -50,6 +50,7 @@ def evaluate(
         pipeline=model.pipeline,
         devices=model.devices + unknown,
         sessions=sessions,
+        frequencies=model.frequencies,
         fuse=fuse,
         false_reject=false_reject,
     )

@@ -21,6 +21,7 @@ DECISION = np.dtype(
         ("accepted", np.bool_),
         ("session", np.int32),
         ("same_session", np.bool_),
+        ("new_frequency", np.bool_),  # of a known radio, which was not enrolled on it
     ]
 )
 MAIN = "main"

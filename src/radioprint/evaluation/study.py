@@ -330,6 +330,7 @@ class _Runner:
                 pipeline=fitted.pipeline,
                 devices=draw.known + draw.unknown,
                 sessions=sessions,
+                frequencies=trainer.dataset.frequencies,
                 fuse=self.fuse,
                 false_reject=self.false_reject,
             ).test(*(list(restricted(self.sources, parts)) for parts in (draw.test, draw.same_session)))

@@ -29,6 +29,9 @@ def _conditions(run: Run, pooled: bool) -> Iterator[tuple[str, Any, NDArray[Any]
     if everything["same_session"].any():
         yield "split", "same session", everything[everything["same_session"]]
         yield "split", "held-out session", everything[~everything["same_session"]]
+    if main["new_frequency"].any():
+        yield "frequency", "enrolled", main[~main["new_frequency"]]
+        yield "frequency", "new", main[main["new_frequency"] | (main["truth"] >= len(run.known))]
     for count in range(len(run.unknown) + 1):
         yield "unknowns", count, main[main["truth"] < len(run.known) + count]
     for number, session in enumerate(run.sessions):

@@ -3,8 +3,8 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,8 @@ class Tester:
     devices: Sequence[str]
     """The known ones, in the pipeline's order, and then the unknown."""
     sessions: Sequence[str | None]
+    frequencies: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """On which each known device was enrolled."""
     fuse: int | None
     false_reject: float | None
 
@@ -96,10 +98,18 @@ class Tester:
                 if (fused := fuser.add(*batch) if batch else fuser.finish()) is not None:
                     judged, made = self.pipeline.judge(fused, self.false_reject), np.zeros(len(fused.group), DECISION)
                     made["truth"] = _truth(fused.group)
-                    for field in ("nearest", "score", "p_value", "accepted"):
-                        made[field] = getattr(judged, field)
+                    made["new_frequency"] = self._unenrolled(made["truth"], fused.frequency)
+                    for column in ("nearest", "score", "p_value", "accepted"):
+                        made[column] = getattr(judged, column)
                     records[name].append(made)
         return count, {name: np.concatenate(parts) for name, parts in records.items()}
+
+    def _unenrolled(self, truth: Labels, frequency: Labels) -> NDArray[np.bool_]:
+        new = np.zeros(len(truth), bool)
+        for device in np.unique(truth[frequency > 0]).tolist():
+            if heard := self.frequencies.get(self.devices[device]):
+                new |= (truth == device) & (frequency > 0) & ~np.isin(frequency, heard)
+        return new
 
 
 def _tagged(group: Any, truth: Any) -> Any:

@@ -26,12 +26,15 @@ class Decision(NamedTuple):
     """The address is enrolled, and the fingerprint is not its owner's."""
     stranger: str | None = None
     """For an unknown radio, a tag such as "unknown-1" that it keeps when it comes back."""
+    unenrolled_frequency: int | None = None
+    """For a spoof: its frequency in Hz, if the address's owner was never enrolled on it. It may be the owner."""
 
     def to_json(self) -> dict[str, Any]:
         """The object that ``identify --json`` prints."""
         fields = self._asdict()
         if self.claimed is None:
             del fields["claimed"], fields["spoofed"]
-        if self.stranger is None:
-            del fields["stranger"]
+        for name in ("stranger", "unenrolled_frequency"):
+            if fields[name] is None:
+                del fields[name]
         return fields

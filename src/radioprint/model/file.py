@@ -18,16 +18,24 @@ from radioprint.model.pipeline import Pipeline
 from radioprint.scoring.calibration import Calibration
 from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
 from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
+from radioprint.scoring.fleet import FleetScorer
 from radioprint.scoring.openmax import OpenMaxScorer
 from radioprint.scoring.plda import PldaScorer
 from radioprint.scoring.prototypes import PrototypeScorer
+from radioprint.scoring.variation import Variation
 from radioprint.signal.csi_features import CsiResidual
+from radioprint.signal.csi_ripple import CsiRipple
 from radioprint.signal.front_end import CsiFrontEnd, IqFrontEnd
 from radioprint.signal.iq_features import IqFeatures
+from radioprint.signal.moments import Moments
+from radioprint.signal.ofdm_features import OfdmFeatures
+from radioprint.signal.ofdm_grid import OfdmGrid
 from radioprint.signal.traits import Traits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+HEADER = ("method", "devices", "revoked", "addresses", "frequencies", "training")
 MAX_BYTES = 1 << 30
+_ADDED_IN_2: dict[str, Any] = {"revoked": [], "frequencies": {}, "radius": 0.0}
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
 # The only classes that a file can name. Their kinds and field names are part of the format.
@@ -35,7 +43,7 @@ PARTS: dict[str, Any] = {
     part.kind: part
     for part in (
         *(IqFrontEnd, CsiFrontEnd, Traits, Calibration),
-        *(NetworkEncoder, IqFeatures, CsiResidual),
+        *(NetworkEncoder, IqFeatures, Moments, OfdmFeatures, OfdmGrid, CsiRipple, CsiResidual, FleetScorer, Variation),
         *(PldaScorer, PrototypeScorer, OpenMaxScorer, StandardisedScorer, NeighbourScorer, OneClassScorer),
         *(SoftmaxScorer, ReconstructionScorer, ReciprocalPointScorer, AutoencoderScorer),
     )
@@ -77,6 +85,12 @@ def is_model(name: str) -> bool:
             return _MANIFEST in archive.namelist()
 
 
+def format_version(name: str) -> int:
+    """Of a model that has been loaded."""
+    with explained(name), zipfile.ZipFile(name) as archive:
+        return int(json.loads(archive.read(_MANIFEST))["format_version"])
+
+
 def check_destination(name: str) -> None:
     """Refuse, before a long training, a path that cannot be written or that holds something other than a model."""
     path = Path(name)
@@ -104,7 +118,7 @@ def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
                     f"{name}: has format version {manifest['format_version']}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade radioprint."
                 )
-            return _unpack(manifest, archive)
+            return _unpack(_ADDED_IN_2 | manifest if manifest["format_version"] == 1 else manifest, archive)
 
 
 def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[str, Any], Pipeline]:
@@ -125,6 +139,6 @@ def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[st
         return value
 
     pipeline = Pipeline(**{field.name: unpack(manifest[field.name]) for field in dataclasses.fields(Pipeline)})
-    header = {key: unpack(manifest[key]) for key in ("method", "devices")}
+    header = {key: unpack(manifest[key]) for key in ("method", "devices", "revoked")}
     pipeline.check(len(header["devices"]))
-    return header | {key: dict(manifest[key]) for key in ("addresses", "training")}, pipeline
+    return header | {key: dict(manifest[key]) for key in ("addresses", "frequencies", "training")}, pipeline

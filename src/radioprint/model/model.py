@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from radioprint.capture.opening import Capture, Hints, array_recording, as_array
 from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
-from radioprint.model.file import read_model, write_model
+from radioprint.model.file import HEADER, read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
 from radioprint.scoring.strangers import Strangers
 from radioprint.signal.front_end import NO_SENDER, CsiFrontEnd
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Model:
     """Knows some radios. Get one from `radioprint.train` or `radioprint.load`."""
 
@@ -38,6 +38,10 @@ class Model:
     pipeline: Pipeline
     addresses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The devices that may send under each enrolled address."""
+    frequencies: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The centre frequencies in Hz at which each device was heard, where its captures said."""
+    revoked: tuple[str, ...] = ()
+    """Radios that were taken out. They come out unknown."""
     training: Mapping[str, Any] = field(default_factory=dict)
     """A record of the settings and data; it has no effect on decisions."""
     path: str | None = None
@@ -48,13 +52,38 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An existing file is replaced only once the new one is whole."""
-        header = {
-            "method": self.method,
-            "devices": self.devices,
-            "addresses": self.addresses,
-            "training": self.training,
-        }
-        write_model(os.fspath(path), header, self.pipeline)
+        write_model(os.fspath(path), {name: getattr(self, name) for name in HEADER}, self.pipeline)
+
+    def enroll(
+        self,
+        name: str,
+        *data: PathLike | ArrayLike,
+        address: str | None = None,
+        format: str | None = None,
+        sample_rate: float | None = None,
+        bandwidth: int | None = None,
+    ) -> Self:
+        """Add a radio, or more captures of a known one, without training. Only `auto` can.
+
+        The model changes in memory, or on an error not at all; `save` it to keep the change.
+
+        Args:
+            data: Files, folders or arrays, as for `identify`, that hold this radio alone.
+            address: In CSI of several senders, the radio's own.
+        """
+        from radioprint.model.enrolment import enrolled
+
+        hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
+        captures = (self._open(file, item, hints) for item in data for file in _files(item))
+        vars(self).update(enrolled(self, name, captures, address))
+        return self
+
+    def revoke(self, name: str) -> Self:
+        """Take a radio out, so that it is unknown from now on. Like `enroll`, it changes the model in memory."""
+        from radioprint.model.enrolment import revoked
+
+        vars(self).update(revoked(self, name))
+        return self
 
     def identify(
         self,
@@ -92,25 +121,25 @@ class Model:
         bandwidth: int | None = None,
         block_size: int = BLOCK_SIZE,
         on_error: Callable[[RadioprintError], None] | None = None,
+        strangers: Strangers | None = None,
     ) -> Iterator[Decision]:
         """Like `identify`, but yields each decision as it is made, in constant memory.
 
         With `on_error`, a file that cannot be used is passed to it, and the other files are still identified.
+        Calls that are given the same `strangers` give a stranger the same tag.
         """
         check_options(fuse=fuse, false_reject=false_reject, block_size=block_size)
         hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
-        strangers = Strangers()
-        files: Sequence[str | None] = [None]
-        if isinstance(data, str | os.PathLike):
-            files = []
-            with _reported(on_error):
-                files = find_captures(os.fspath(data))
+        strangers, model = strangers or Strangers(), replace(self)  # `enroll` may be called meanwhile
+        files: Sequence[str | None] = []
+        with _reported(on_error):
+            files = _files(data)
         for file in files:
             with _reported(on_error):
-                capture, found = self._wrap(data, hints) if file is None else open_capture(file, hints), False
-                for judged in self.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
+                capture, found = model._open(file, data, hints), False
+                for judged in model.pipeline.run(capture, fuse=fuse, false_reject=false_reject, block_size=block_size):
                     found = True
-                    yield from self.decisions(file, judged, strangers)
+                    yield from model.decisions(file, judged, strangers)
                 if not found:
                     log.warning("%s: no signal that the model can use, so there is no decision", capture.name)
 
@@ -120,7 +149,9 @@ class Model:
 
         return watch(self, source, **options)
 
-    def _wrap(self, data: Any, hints: Hints) -> Capture:
+    def _open(self, file: str | None, data: Any, hints: Hints) -> Capture:
+        if file is not None:
+            return open_capture(file, hints)
         array, front_end = as_array(data), self.pipeline.front_end
         if isinstance(front_end, CsiFrontEnd):
             tones = front_end.subcarriers if array.shape[-1:] == (front_end.width,) else None
@@ -131,30 +162,32 @@ class Model:
         return recording
 
     def decisions(self, file: str | None, judged: Judged, strangers: Strangers) -> Iterator[Decision]:
+        """Put names to what the pipeline judged."""
         fused, front_end = judged.fused, self.pipeline.front_end
         names = np.array([*self.devices, None], object)
         devices = names[np.where(judged.accepted, judged.nearest, -1)].tolist()
-        claims: list[Any] = [itertools.repeat(None), itertools.repeat(False)]
-        tags = np.full(len(devices), None)
-        tags[~judged.accepted] = strangers.tag(judged.nearest[~judged.accepted])
+        claimed: list[Any] = [None] * len(devices)
+        spoofed, unenrolled = [False] * len(devices), claimed
         if isinstance(front_end, CsiFrontEnd):
             counts = fused.steps
             spelled = {n: None if n == NO_SENDER else format_address(n) for n in np.unique(fused.group).tolist()}
             claimed = [spelled[number] for number in fused.group.tolist()]
-            owners = map(self.addresses.get, claimed)  # type: ignore[arg-type]
-            claims = [claimed, [bool(own and device not in own) for own, device in zip(owners, devices, strict=True)]]
+            owners = list(map(self.addresses.get, claimed))
+            spoofed = [bool(own and device not in own) for own, device in zip(owners, devices, strict=True)]
+            for row in np.flatnonzero(np.array(spoofed, bool) & (fused.frequency > 0)).tolist():
+                heard = [hertz for owner in owners[row] or () for hertz in self.frequencies.get(owner, ())]
+                unenrolled[row] = int(fused.frequency[row]) if heard and fused.frequency[row] not in heard else None
         else:
             counts = fused.last + front_end.window - fused.first
         columns = fused.first.tolist(), counts.tolist(), devices, names[judged.nearest].tolist()
-        return map(
-            Decision,
-            itertools.repeat(file),
-            *columns,
-            judged.score.tolist(),
-            judged.p_value.tolist(),
-            *claims,
-            tags.tolist(),
-        )
+        verdicts = judged.score.tolist(), judged.p_value.tolist(), claimed, spoofed
+        tags = self.pipeline.tags(judged, strangers)
+        return map(Decision, itertools.repeat(file), *columns, *verdicts, tags, unenrolled)
+
+
+def _files(data: PathLike | ArrayLike) -> Sequence[str | None]:
+    """None stands for an array."""
+    return find_captures(os.fspath(data)) if isinstance(data, str | os.PathLike) else [None]
 
 
 @contextmanager

@@ -11,8 +11,10 @@ from radioprint.capture.opening import Capture
 from radioprint.capture.recording import Recording, Samples
 from radioprint.model.parallel import map_ahead
 from radioprint.scoring.calibration import Calibration
+from radioprint.scoring.fleet import FleetScorer
 from radioprint.scoring.fusion import Fused, Fuser
-from radioprint.scoring.scorer import Labels, Scorer
+from radioprint.scoring.scorer import Labels, Scorer, squared_distances
+from radioprint.scoring.strangers import Strangers
 from radioprint.scoring.tails import Floats
 from radioprint.signal.front_end import FrontEnd, IqFrontEnd
 from radioprint.signal.windows import MAX_WINDOW, Windows
@@ -46,6 +48,8 @@ class Judged(NamedTuple):
     score: Floats
     p_value: Floats
     accepted: NDArray[np.bool_]
+    foreign: NDArray[np.bool_]
+    """Not the model's kind of signal."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +58,8 @@ class Pipeline:
     encoder: Encoder
     scorer: Scorer
     calibration: Calibration
+    radius: float = 0.0
+    """For a network: unknown decisions whose evidence lies this close are taken to be of one radio."""
 
     def encode(self, batch: Windows) -> Evidence:
         batch = self.front_end.clean(batch)
@@ -91,7 +97,24 @@ class Pipeline:
         if accepted is None:
             accepted = p_value >= (false_reject or DEFAULT_FALSE_REJECT)
         score = np.where(foreign, np.minimum(verdict.score, self.calibration.ranks.min()), verdict.score)
-        return Judged(fused, verdict.nearest, score, p_value, accepted & ~foreign)
+        return Judged(fused, verdict.nearest, score, p_value, accepted & ~foreign, foreign)
+
+    def tags(self, judged: Judged, strangers: Strangers) -> list[str | None]:
+        """Each unknown decision's stranger."""
+        fused, unknown = judged.fused, ~judged.accepted
+        tags = np.full(len(unknown), None)
+        if unknown.any():
+            counts = fused.rows[unknown]
+            mean, likeness = fused.total[unknown, :-1] / counts[:, None], self._within_radius
+            if isinstance(self.scorer, FleetScorer):
+                likeness = self.scorer.likeness
+            elif not self.radius:  # a model of format 1 can tell strangers apart only by their nearest radio
+                mean = (judged.nearest[unknown, None] == np.arange(self.scorer.device_count)).astype(np.float64)
+            tags[unknown] = strangers.tag(likeness, mean, counts, judged.foreign[unknown])
+        return tags.tolist()
+
+    def _within_radius(self, mean: Floats, counts: Labels, others: Floats) -> Floats:
+        return (self.radius or 1) ** 2 - squared_distances(mean, others)
 
     def check(self, devices: int) -> None:
         """Pass one window through every part, so that parts which do not fit together fail at once."""

@@ -40,23 +40,18 @@ class Calibration:
     """(counts, 2) the shape and scale of a generalised Pareto tail below the first knot."""
 
     @classmethod
-    def fit(cls, trials: Iterable[Trial]) -> "Calibration":
-        ranks: defaultdict[int, list[float]] = defaultdict(list)
+    def fit(cls, trials: Iterable[Trial], sessions: int | None = None) -> "Calibration":
+        """`sessions` is the number of independent occasions that the trials stem from, where those are few."""
+        ranks: defaultdict[int, list[Floats]] = defaultdict(list)
         for trial in trials:
-            ranks[trial.fused] += trial.ranks.tolist()
-        counts = [count for count in sorted(ranks) if count == 1 or len(ranks[count]) >= _MIN_DECISIONS]
-        knots, shares, tails = [], [], []
-        for count in counts:
-            ordered = np.sort(ranks[count])
-            chosen = ordered[np.round((len(ordered) - 1) * np.linspace(0, 1, _KNOTS) ** 2).astype(int)]
-            knots.append(chosen)
-            shares.append(np.searchsorted(ordered, chosen, side="right") / (len(ordered) + 1))
-            lowest = ordered[: max(6, len(ordered) // 10)]
-            excesses = lowest[-1] - lowest[:-1]
-            shape, scale = fit_gpd(excesses) if len(excesses) >= _MIN_FOR_SHAPE else (0.0, 0.0)
-            # A tail that ends would give no order to the strangers beyond it.
-            tails.append((shape, scale + shape * excesses[0]) if shape > 0 else (0, max(excesses.mean(), 1e-12)))
-        return cls(np.array(counts), np.array(knots), np.array(shares), np.array(tails, np.float64))
+            ranks[trial.fused].append(trial.ranks)
+        ordered = {count: np.sort(np.concatenate(ranks[count])) for count in sorted(ranks)}
+        curves = {
+            count: _cautious_curve(values, sessions) if sessions else _curve(values)
+            for count, values in ordered.items()
+            if count == 1 or len(values) >= _MIN_DECISIONS
+        }
+        return cls(np.array(list(curves)), *(np.array(part, np.float64) for part in zip(*curves.values(), strict=True)))
 
     def p_values(self, ranks: Floats, counts: Labels) -> Floats:
         """Between two curves, the log of the p-value is interpolated by the log of the count."""
@@ -68,6 +63,37 @@ class Calibration:
                 below = gpd_survival(knots[0] - ranks[near], *tail)
                 result[near] *= (np.interp(ranks[near], knots, shares, right=1.0) * below) ** weight[near]
         return result
+
+
+_Curve = tuple[Floats, Floats, tuple[float, float]]
+
+
+def _quantiles(ordered: Floats, count: int) -> Floats:
+    return ordered[np.round((len(ordered) - 1) * np.linspace(0, 1, count) ** 2).astype(int)]
+
+
+def _curve(ordered: Floats) -> _Curve:
+    knots, lowest = _quantiles(ordered, _KNOTS), ordered[: max(6, len(ordered) // 10)]
+    excesses = lowest[-1] - lowest[:-1]
+    shape, scale = fit_gpd(excesses) if len(excesses) >= _MIN_FOR_SHAPE else (0.0, 0.0)
+    # A tail that ends would give no order to the strangers beyond it.
+    tail = (shape, scale + shape * excesses[0]) if shape > 0 else (0, max(excesses.mean(), 1e-12))
+    return knots, np.searchsorted(ordered, knots, side="right") / (len(ordered) + 1), tail
+
+
+def _cautious_curve(ordered: Floats, sessions: int) -> _Curve:
+    """Thousands of decisions from thirty sessions say little of the worst session in a hundred.
+
+    So half a session more is counted, which is as bad as the worst one and has a tail beyond it. That tail is
+    heavier and wider than the poor sessions' own, since so few of them measure it.
+    """
+    sessions = min(sessions, len(ordered))
+    worst, poor = np.quantile(ordered, [0.5 / sessions, min(0.5, max(0.1, 6 / sessions))])
+    scale = 2 * max(float(np.mean(poor - np.maximum(ordered[ordered <= poor], worst))), 1e-9)
+    knots = np.sort(np.append(_quantiles(ordered, _KNOTS - 16), worst - scale * (1.3 ** np.arange(16) - 1)))
+    seen = np.searchsorted(ordered, knots, side="right") / len(ordered)
+    unseen = gpd_survival(worst - knots, 1 / 3, scale)
+    return knots, (sessions * seen + unseen / 2) / (sessions + 0.5), (1 / 3, scale + (worst - knots[0]) / 3)
 
 
 def trial_decisions(evidence: Floats, runs: Labels, most: int = 4096) -> Iterable[tuple[int, Labels, Floats]]:

@@ -1,4 +1,4 @@
-"""The back end of `auto`: Gaussian models of how windows, sessions and radios vary (PLDA).
+"""The back end of `auto` in models of format 1: Gaussian models of how windows, sessions and radios vary (PLDA).
 
 An embedding is (weight · features, weight), so that a plain mean of embeddings gives a weighted mean of features.
 """
@@ -8,20 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from radioprint.scoring.scorer import Labels, Scorer, Verdict, group_means, group_sums, squared_distances
+from radioprint.scoring.scorer import Labels, Scorer, Verdict, squared_distances
 from radioprint.scoring.tails import Floats
 
-_RIDGE = 1e-3
 _FAR = 10.0  # times the usual squared distance
 _CLEARLY = 20.0  # a squared distance at which noise crosses half-way once in a hundred
 
 
 def unweighted(embeddings: Floats) -> Floats:
     return embeddings[:, :-1] / embeddings[:, -1:]
-
-
-def _covariance(deviations: Floats, weights: Floats | float = 1.0) -> Floats:
-    return (deviations.T * weights) @ deviations / len(deviations)
 
 
 @dataclass(frozen=True)
@@ -36,20 +31,6 @@ class PldaScorer(Scorer):
     """The covariance of stretches of one radio about its mean, which fusing cannot shrink."""
     radio: Floats
     """The covariance of the radios' means."""
-
-    @classmethod
-    def fit(cls, embeddings: Floats, labels: Labels, stretches: Labels, *, drift: Floats | float) -> "PldaScorer":
-        """`stretches` numbers short runs of one device's windows from 0."""
-        weights, stretch_means = embeddings[:, -1], unweighted(group_sums(embeddings, stretches))
-        owners = np.empty(len(stretch_means), np.int64)
-        owners[stretches] = labels
-        means = group_means(stretch_means, owners)
-        window = _covariance(unweighted(embeddings) - stretch_means[stretches], weights)
-        radio = _covariance(means - means.mean(0))
-        session = _covariance(stretch_means - means[owners]) + drift_covariance(radio, drift)
-        total = np.diag(window) / weights.mean() + np.diag(radio)
-        floor = np.diag(1e-6 * total + 1e-18)
-        return cls(means, means.mean(0), window + _RIDGE * np.diag(np.diag(window)), session + floor, radio)
 
     @property
     def device_count(self) -> int:
@@ -94,8 +75,3 @@ class PldaScorer(Scorer):
             ratio = log_determinant / 2 + size * (np.log1p(anyone) - np.log1p(own))
             scores[rows] = ratio - own / 2 - size * (flawless | (own > _FAR))
         return Verdict(nearest, scores, scores)
-
-
-def drift_covariance(radio: Floats, drift: Floats | float) -> Floats:
-    """Radios move between sessions by `drift` times their spread, partly in directions that a few do not reveal."""
-    return np.outer(drift, drift) * (radio + np.diag(np.diag(radio))) / 2

@@ -1,9 +1,8 @@
-"""What `auto` measures in CSI: the ripple that no indoor channel could have made."""
+"""What `auto` measures in CSI, in models of format 1."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
@@ -18,17 +17,8 @@ class CsiResidual:
     """Divides each frame by a smooth fit of itself. The room's echoes are in the fit, and the radio's flaws remain."""
 
     kind = "csi-residual"
-    exposure = 1.0
     basis: NDArray[np.float32]
     """(subcarriers, terms), orthonormal."""
-
-    @classmethod
-    def fit(cls, subcarriers: tuple[int, ...], terms: int) -> "CsiResidual":
-        """`terms` is for a 20 MHz channel of 52 subcarriers, and grows with the width of the frame."""
-        tones = np.array(subcarriers, np.float64)
-        count = min(len(tones) // 2, max(1, round(terms * np.ptp(tones) / 52)))
-        polynomials = legvander(2 * (tones - tones[0]) / np.ptp(tones) - 1, count - 1)
-        return cls(np.linalg.qr(polynomials)[0].astype(np.float32))
 
     def __call__(self, csi: Samples) -> Embeddings:
         channel = np.empty_like(csi)

@@ -1,6 +1,7 @@
 """What `auto` measures in I/Q: flaws of the transmitter that a room changes little. The spectrum is left out."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,20 +27,13 @@ class IqFeatures:
     """The phase of the autocorrelation at this lag measures the carrier offset."""
 
     @classmethod
-    def fit(cls, windows: Samples, traits: Traits) -> "IqFeatures":
+    def fit(cls, windows: Samples, traits: Traits) -> Self:
         """Choose the family from a sample of clean training windows."""
         if np.median(plainness(windows)) > 0.6:
             return cls("carrier", 1)
         if np.median(envelope_spread(windows)) < 0.25:
             return cls("steady", 1)
         return cls("varying", traits.lag or 1)
-
-    @property
-    def exposure(self) -> NDArray[np.float64]:
-        """How much each feature is expected to move between sessions, relative to the carrier offset."""
-        return np.array(
-            {"carrier": [1, 1, 3], "steady": [1, 1, 2, 2, 2, 2], "varying": [1, 1, 4, 4, 4, 4, 8]}[self.family]
-        )
 
     def __call__(self, windows: Samples) -> Embeddings:
         # Limiting a steady signal stops the channel's tilt from pulling the estimate to one side.
@@ -97,4 +91,5 @@ def _zoom(windows: Samples, offset: NDArray[np.float32], block: int) -> Samples:
     within = turns(offset[:, None] * np.arange(block, dtype=np.float32))
     sums = np.vecdot(within[:, None], windows[:, : blocks * block].reshape(count, blocks, block))
     sums *= turns(-offset[:, None] * np.arange(0, blocks * block, block, dtype=np.float32))
-    return np.fft.fft(sums, 4 * blocks) / (blocks * block)
+    spectrum: Any = np.fft.fft(sums, 4 * blocks, norm="forward")
+    return spectrum * (4 / block)

@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from radioprint.dataset.sources import Source
 from radioprint.dataset.store import Dataset, read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end
+from radioprint.dataset.thinning import Quota
 from radioprint.model.parallel import one_blas_thread
 from radioprint.model.pipeline import Pipeline
+from radioprint.scoring.strangers import stranger_radius
 from radioprint.signal.front_end import FrontEnd
 from radioprint.training.auto import fit_auto
+from radioprint.training.forecast import Forecast
 from radioprint.training.job import Job
 from radioprint.training.methods import Embedded, Method, Settings
 from radioprint.training.settings import Budget
@@ -21,11 +25,15 @@ if TYPE_CHECKING:
 
 
 def load_dataset(
-    sources: Sequence[Source], window: int | None, name: str, front_end: FrontEnd | None = None
+    sources: Sequence[Source],
+    window: int | None,
+    name: str,
+    front_end: FrontEnd | None = None,
+    quota: Quota | None = None,
 ) -> Dataset:
     """Settle the input from these sources alone, unless a teacher's is given, and read them."""
     with one_blas_thread():
-        return trainable(read_dataset(sources, front_end or choose_front_end(sources, window)), name)
+        return trainable(read_dataset(sources, front_end or choose_front_end(sources, window), quota), name)
 
 
 class Fitted(NamedTuple):
@@ -35,6 +43,7 @@ class Fitted(NamedTuple):
     embedded: Embedded | None = None
     network: dict[str, Any] | None = None
     """Which form of the network was kept, and why."""
+    forecast: Forecast | None = None
 
 
 class Trainer:
@@ -51,7 +60,10 @@ class Trainer:
 
     def fit(self, method: Method, settings: Settings) -> Fitted:
         if method.scorer is not None:
-            return Fitted(*self._networks.fit(method, settings))
+            pipeline, seconds, embedded, network = self._networks.fit(method, settings)
+            radius = stranger_radius(pipeline.scorer.evidence(embedded.values), embedded.labels)
+            return Fitted(replace(pipeline, radius=radius), seconds, embedded, network)
         began = time.perf_counter()
         with one_blas_thread():
-            return Fitted(fit_auto(self.dataset, settings, self._budget.seed), time.perf_counter() - began)
+            pipeline, forecast = fit_auto(self.dataset, settings, self._budget.seed)
+        return Fitted(pipeline, time.perf_counter() - began, forecast=forecast)

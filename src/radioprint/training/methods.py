@@ -8,6 +8,7 @@ from typing import Any
 from radioprint.errors import RadioprintError
 from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
 from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
+from radioprint.scoring.fleet import MOST_STATES
 from radioprint.scoring.openmax import OpenMaxScorer
 from radioprint.scoring.prototypes import PrototypeScorer
 from radioprint.scoring.scorer import Labels, Scorer, group_means
@@ -72,7 +73,7 @@ _TAIL = {"tail": 0.05, "euclidean_scale": 200.0}
 _MTPL_LOSSES = {"classification_weight": 1.0, "prototype_weight": 0.05, "reconstruction_weight": 0.1}
 
 METHODS = {
-    "auto": Method(settings={"drift": 0.1, "terms": 11}),
+    "auto": Method(settings={"drift": 0.1, "terms": 12, "states": MOST_STATES, "equalise": 1.0}),
     "mtpl": Method(
         kinds=("iq",),
         settings=_MTPL_LOSSES | {"quantile": 0.9, "significance": 0.01},

@@ -8,7 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from radioprint.capture.opening import Hints
@@ -18,8 +17,10 @@ from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
 from radioprint.model.model import Model, PathLike
 from radioprint.training.fitting import Trainer, load_dataset
+from radioprint.training.forecast import describe_forecast
 from radioprint.training.job import Job, open_teacher, under_torchrun
 from radioprint.training.methods import check_kind, find_method
+from radioprint.training.quota import quota_for
 from radioprint.training.settings import Budget, check_device, resolve_settings
 
 log = logging.getLogger(__name__)
@@ -84,17 +85,22 @@ def train(
     kind = kind_of(sources)
     check_kind(method, row, kind, name)
     chosen = resolve_settings(method, row, kind, settings or {})
-    dataset = load_dataset(sources, window, name, teacher.pipeline.front_end if teacher else None)
+    front_end = teacher.pipeline.front_end if teacher else None
+    dataset = load_dataset(sources, window, name, front_end, quota_for(kind, row, chosen, budget))
     log.info("%s", describe(dataset))
     fitted = Trainer(dataset, budget, device, job).fit(row, chosen)
     record = {"settings": chosen, **asdict(budget), **_data_record(dataset)}
     if fitted.network:
         record["network"] = fitted.network
+    if fitted.forecast:
+        record["forecast"] = fitted.forecast
+    log.info("%s", describe_forecast(fitted.forecast, len(dataset.devices), "window" if kind == "iq" else "frame"))
     return Model(
         method=method,
         devices=dataset.devices,
         pipeline=fitted.pipeline,
         addresses=_addresses(sources, dataset.devices),
+        frequencies=dataset.frequencies,
         training=record,
     )
 
@@ -113,9 +119,8 @@ def describe(dataset: Dataset) -> str:
 
 
 def _data_record(dataset: Dataset) -> dict[str, Any]:
-    counts = np.bincount(dataset.device[dataset.device >= 0]).tolist()
     return {
-        "windows": dict(zip(dataset.devices, counts, strict=True)),
+        "windows": dict(dataset.found),
         "sessions": [session for session in dataset.sessions if session is not None],
         "captures": sorted(set(dataset.digests) - {""}),
     }

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from radioprint.evaluation.metrics import METRICS, confusion, curve
+from radioprint.evaluation.metrics import METRICS, confusion, curve, device_weights
 from radioprint.evaluation.report.tables import main_methods
 from radioprint.evaluation.runs import MAIN, Run
 from radioprint.evaluation.summary import main_part
@@ -82,9 +82,7 @@ def _curves(report: "Report", runs: dict[str, list[Run]]) -> Plate:
     for axes, named in zip(panels, (False, True), strict=True):
         for number, (method, own) in enumerate(runs.items()):
             heights = [
-                np.interp(
-                    grid, *curve(ours["score"], (ours["truth"] == ours["nearest"]) | (not named), others["score"])
-                )
+                np.interp(grid, *_curve(ours, others, named))
                 for ours, others in (_main(report, run) for run in own)
                 if len(ours) and len(others)
             ]
@@ -121,6 +119,11 @@ def _promises(report: "Report", methods: Sequence[str]) -> Plate:
     _legend(figure, axes)
     caption = "Above the grey line, known radios come out unknown more often than was asked."
     return Plate("promises", "Promised and observed false rejects", caption, figure)
+
+
+def _curve(ours: NDArray[Any], others: NDArray[Any], named: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    correct = (ours["truth"] == ours["nearest"]) | (not named)
+    return curve(ours["score"], correct, others["score"], (device_weights(ours), device_weights(others)))
 
 
 def _confusions(report: "Report", runs: Sequence[Run]) -> Plate:

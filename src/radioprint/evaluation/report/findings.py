@@ -44,7 +44,7 @@ def findings(runs: Sequence[Run], rows: Sequence[Row], setup: Mapping[str, Any])
     if key:
         ranked = sorted((row for row in overall if row[key] is not None), key=lambda row: -row[key])
         own = {(row["breakdown"], row["value"]): row for row in rows if row["method"] == ranked[0]["method"]}
-        lines += [*_standing(ranked, key), *_gap(own, key, setup), *_promise(own, setup)]
+        lines += [*_standing(ranked, key), *_gap(own, key, setup), *_frequency(own), *_promise(own, setup)]
     elif overall:
         accepted = overall[0]["false_accepts"] or 0
         lines.append(
@@ -82,6 +82,14 @@ def _gap(own: Mapping[tuple[str, Any], Row], key: str, setup: Mapping[str, Any])
     if setup["held_out"] != "sessions":
         return ["No new session was tested. Another day, place or receiver may be much worse, so record one."]
     return []
+
+
+def _frequency(own: Mapping[tuple[str, Any], Row]) -> list[str]:
+    new, enrolled = (own.get(("frequency", part), {}).get("closed_accuracy") for part in ("new", "enrolled"))
+    if new is None:
+        return []
+    line = f"Some known radios were heard on a frequency at which they were never enrolled. It picks {new:.1%} of those"
+    return [line + ("." if enrolled is None else f", and {enrolled:.1%} of the others.") + " Enrol them there too."]
 
 
 def _promise(own: Mapping[tuple[str, Any], Row], setup: Mapping[str, Any]) -> list[str]:

@@ -78,6 +78,9 @@ def tables(report: "Report") -> Iterator[Table]:
     yield comparison(report, methods)
     for name in dict.fromkeys([main, "closed_accuracy", "auroc"]):
         yield from _by(report, methods, ["split"], name, "in the sessions of training and in a new one")
+    for name in dict.fromkeys([main, "closed_accuracy", "auroc", "false_rejects"]):
+        note = "Known radios on a frequency that they were enrolled on, and on a new one. Strangers count in both."
+        yield from _by(report, methods, ["frequency"], name, "by frequency", note)
     for paper in report.setup.get("ablations", ()):
         rows = [paper, *(method for method in report.methods if method.startswith(f"{paper}: "))]
         yield comparison(report, rows, f"Ablation of {paper}")
