@@ -20,17 +20,19 @@ import logging
 import os
 import statistics
 import tempfile
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 import radioprint as rp
+from radioprint.capture.frames import format_address
 from radioprint.capture.opening import Hints, open_capture
 from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.model.pipeline import DEFAULT_FRAMES
 from radioprint.monitor.alarms import Alarms, Rule
+from radioprint.scoring.fusion import Fused
 from radioprint.scoring.strangers import Strangers
 
 KNOWN = 12
@@ -41,20 +43,24 @@ CHOICES = {
     "sure": [1e-2, 1e-3, 1e-4, 1e-6, 1e-9],
     "least": [0.05, 0.2],
     "mistaken": [0.3, 0.45, 0.7],
+    "doubt": [0.1, 0.3, 1],
     "relief": [0.1, 0.3],
 }
 
 
 @dataclass
 class Replay:
-    """Each drone's decisions in one place. Strangers are tagged as they would be in each of the replays."""
+    """The decisions that the monitor makes in one place."""
 
-    known: list
+    owners: dict
     air: list
-    """(drone, decision) of the known drones in turn"""
+    """Of the known drones in turn."""
     crowded: list
-    """The same with the strangers."""
-    alone: dict
+    """Of all drones in turn."""
+    strangers: list
+    """Their addresses."""
+    spoofs: list
+    """(kind, decisions) for each drone and victim."""
 
 
 @dataclass
@@ -81,68 +87,67 @@ class Tally:
         return "\n    ".join(parts)
 
 
-def replay(folder, training, place, draw):
+def replay(folder, training, place, draw, most_victims=KNOWN):
     drones = sorted(path.name for path in (folder / place).iterdir())
-    known = sorted(np.random.default_rng(draw).permutation(drones)[:KNOWN].tolist())
+    order = np.random.default_rng(draw).permutation(len(drones)).tolist()  # a drone's number is its address
+    known, unknown = order[:KNOWN], order[KNOWN:]
     with tempfile.TemporaryDirectory() as name:
         with (manifest := Path(name) / "train.csv").open("w", newline="") as file:
-            rows = [(path, d, s) for s in training for d in known for path in sorted((folder / s / d).glob("*.npz"))]
+            rows = [
+                (p, drones[n], s) for s in training for n in sorted(known) for p in captures(folder / s / drones[n])
+            ]
             csv.writer(file).writerows([("path", "device", "session"), *rows])
-        model = rp.train(manifest)
-    judged = {
-        drone: [
-            batch
-            for path in sorted((folder / place / drone).glob("*.npz"))
-            for batch in one_by_one(model, open_capture(str(path), Hints()))
-        ]
-        for drone in drones
-    }
+        model = replace(rp.train(manifest), addresses={format_address(n): [drones[n]] for n in known})
+    heard = [fused_frames(model, folder / place / drone) for drone in drones]
 
-    def in_turn(names):
-        strangers = Strangers()
-        return [
-            (drone, decision)
-            for batches in itertools.zip_longest(*(judged[drone] for drone in names))
-            for drone, batch in zip(names, batches, strict=True)
-            if batch
-            for decision in model.decisions(None, batch, strangers)
-        ]
+    def in_turn(senders):
+        """The decisions on some (drone, address)."""
+        fused = joined([heard[drone]._replace(group=np.full_like(heard[drone].group, to)) for drone, to in senders])
+        turns = np.argsort(np.concatenate([np.arange(len(heard[drone].group)) for drone, _ in senders]), kind="stable")
+        judged = model.pipeline.judge(Fused(*(column[turns] for column in fused)), None)
+        return list(model.decisions(None, judged, Strangers()))
 
-    return Replay(known, in_turn(known), in_turn(drones), {d: [pair[1] for pair in in_turn([d])] for d in drones})
+    spoofs = [
+        ("spoofs by known drones" if drone in known else "spoofs by strangers", in_turn([(drone, victim)]))
+        for drone in order
+        for victim in [victim for victim in np.roll(known, drone).tolist() if victim != drone][:most_victims]
+    ]
+    air, crowded = (in_turn([(drone, drone) for drone in sorted(sending)]) for sending in (known, order))
+    return Replay(model.addresses, air, crowded, list(map(format_address, unknown)), spoofs)
 
 
-def one_by_one(model, capture):
-    """Each decision as a batch of its own, so that the drones can take turns."""
-    for batch in model.pipeline.run(capture, fuse=None, false_reject=None, block_size=BLOCK_SIZE):
-        for row in range(len(batch.score)):
-            yield model.pipeline.judge(type(batch.fused)(*(column[row : row + 1] for column in batch.fused)), None)
+def captures(folder):
+    return sorted(folder.glob("*.npz"))
 
 
-def alarms(rule, known, sent):
-    """The places in `sent`, a list of (address, decision), of the alarms. An address is named after its drone."""
-    watcher = Alarms(rule)
-    for number, (address, decision) in enumerate(sent):
-        owners = [address] if address in known else []
-        decision = decision._replace(claimed=address, spoofed=bool(owners) and decision.device != address)
-        if watcher.add(decision, owners, decision.count / DEFAULT_FRAMES, now=0.0):
-            yield number
+def fused_frames(model, folder):
+    options = {"fuse": None, "false_reject": None, "block_size": BLOCK_SIZE}
+    opened = (open_capture(str(path), Hints()) for path in captures(folder))
+    return joined([judged.fused for capture in opened for judged in model.pipeline.run(capture, **options)])
 
 
-def measure(rule, replays, most_victims=KNOWN):
+def joined(parts):
+    return Fused(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def alarms(rule, owners, decisions):
+    """For each alarm, the address that raised it and how many decisions that had had by then."""
+    watcher, counts = Alarms(rule), Counter()
+    for decision in decisions:
+        counts[decision.claimed] += 1
+        if watcher.add(decision, owners.get(decision.claimed, ()), decision.count / DEFAULT_FRAMES, now=0.0):
+            yield decision.claimed, counts[decision.claimed]
+
+
+def measure(rule, replays):
     tally = Tally()
     for played in replays:
-        known = played.known
         tally.decisions += len(played.air)
-        tally.false_alarms += len(list(alarms(rule, known, played.air)))
-        senders, caught = [drone for drone, _ in played.crowded], {}
-        for number in alarms(rule, known, played.crowded):
-            caught.setdefault(senders[number], senders[: number + 1].count(senders[number]))
-        tally.delays["strangers"] += [caught.get(drone) for drone in played.alone if drone not in known]
-        for drone, decisions in played.alone.items():
-            for victim in [victim for victim in known if victim != drone][:most_victims]:
-                first = next(alarms(rule, known, ((victim, decision) for decision in decisions)), None)
-                kind = "spoofs by known drones" if drone in known else "spoofs by strangers"
-                tally.delays[kind].append(None if first is None else first + 1)
+        tally.false_alarms += len(list(alarms(rule, played.owners, played.air)))
+        first = dict(reversed(list(alarms(rule, played.owners, played.crowded))))
+        tally.delays["strangers"] += map(first.get, played.strangers)
+        for kind, decisions in played.spoofs:
+            tally.delays[kind].append(next(alarms(rule, played.owners, decisions), (None, None))[1])
     return tally
 
 
@@ -150,7 +155,7 @@ def choose(replays):
     """The rule that catches most, and then soonest, among those that meet the aim or else come nearest to it."""
 
     def cost(rule):
-        tally = measure(rule, replays, most_victims=1)
+        tally = measure(rule, replays)
         delay = statistics.mean(filter(None, itertools.chain(*tally.delays.values(), [1])))
         return max(tally.false_rate, AIM), -round(tally.caught, 2), delay
 
@@ -175,7 +180,7 @@ def main():
         print(f"{place}, with the product's rule\n    {measure(Rule(), replays)}", flush=True)
         if options.choose:
             pairs = itertools.permutations(others, 2)
-            rule = choose([replay(folder, [trained], other, draw) for trained, other in pairs for draw in draws])
+            rule = choose([replay(folder, [trained], other, draw, 2) for trained, other in pairs for draw in draws])
             print(f"{place}, with {rule}\n    {measure(rule, replays)}", flush=True)
 
 

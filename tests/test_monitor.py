@@ -142,7 +142,7 @@ def test_silence_is_one_alarm_each_time_and_flushes_what_is_pending(sensor_model
     assert [(alarm.kind, alarm.subject) for alarm in alarms(live.events)] == [("silent", "stream")] * 2
 
 
-def test_a_stranger_raises_one_alarm_and_its_signal_is_kept(sensor_model, tmp_path):
+def test_a_stranger_raises_one_alarm_and_its_signal_is_kept(sensor_model, tmp_path, caplog):
     # A known sensor's pulses lie between the stranger's, and must not be kept with them.
     mixed = [transmission(STRANGER, seed) for seed in range(9)]
     for seed, samples in enumerate(mixed):
@@ -153,11 +153,12 @@ def test_a_stranger_raises_one_alarm_and_its_signal_is_kept(sensor_model, tmp_pa
     [alarm] = alarms(events)
     assert (alarm.kind, alarm.subject) == ("stranger", alarm.stranger)
     assert 1 < alarm.decisions < 9
-    sigmffile.fromfile(alarm.evidence).validate()
+    (kept := sigmffile.fromfile(alarm.evidence)).validate()
     again = sensor_model.identify(alarm.evidence, fuse=1)
     assert len(again) >= 64
     assert {decision.device for decision in again} == {None}
-    assert {decision.nearest for decision in again} == {e.nearest for e in events[:2] if e.device is None}
+    assert len(again) == PULSES * len(kept.get_annotations())
+    assert "shorter than a window" not in caplog.text
 
 
 @pytest.mark.parametrize("gap", [0, 9000])
@@ -294,3 +295,19 @@ def test_input_of_the_wrong_kind(office, caplog):
         office.monitor("zmq://127.0.0.1:1")
     assert not list(office.monitor(io.BytesIO(nexmon_pcap(card_frames(0, 9, tones=np.r_[-58:-1, 2:59])))))
     assert "not the model's layout" in caplog.text
+
+
+@pytest.mark.parametrize("how", ["command", "in memory"])
+def test_a_stranger_is_enrolled_from_its_evidence_while_the_monitor_runs(sensor_model, pipe, tmp_path, how):
+    sensor_model.save(path := tmp_path / "lab.radioprint")
+    model = rp.load(path)
+    with Collected(model.monitor(pipe[0], keep=tmp_path / "kept", silence=math.inf, **CF32)) as live:
+        pipe[1].write(np.r_[air(*[STRANGER] * 8), quiet()].tobytes())
+        live.wait(8)
+        evidence = live.wait(1, "alarm")[0].evidence
+        if how == "command":
+            assert run("enroll", path, "shed", evidence).returncode == 0
+        else:
+            model.enroll("shed", evidence)
+        pipe[1].write(np.r_[air(*[STRANGER] * 4), quiet()].tobytes())
+        assert {event.nearest for event in live.wait(12)[8:]} == {"shed"}

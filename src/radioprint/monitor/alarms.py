@@ -33,14 +33,17 @@ class Rule:
     """What one at 0.05 or above adds. Between the two it goes by the logarithm."""
     mistaken: float = 0.5
     """What a decision adds that names another known radio than the address's owner."""
+    doubt: float = 0.3
+    """The factor for a spoof on a frequency at which the owner was never enrolled, where it may well look different."""
     relief: float = 0.1
     """What each good decision of the radio in question takes away."""
 
     def points(self, decision: Decision) -> float:
+        factor = 1.0 if decision.unenrolled_frequency is None else self.doubt
         if decision.device is not None:
-            return self.mistaken
+            return factor * self.mistaken
         depth = math.log(max(decision.p_value, self.sure) / 0.05) / math.log(self.sure / 0.05)
-        return self.least + (1 - self.least) * max(0.0, depth)
+        return factor * (self.least + (1 - self.least) * max(0.0, depth))
 
 
 class Suspect(NamedTuple):
@@ -103,6 +106,8 @@ def _alarm(suspect: Suspect, decision: Decision, owners: tuple[str, ...], count:
     if suspect.kind == "spoof":
         whose = "" if owners == (suspect.subject,) else f", the address of {' or '.join(owners)}"
         message = f"{decision.device or decision.stranger} is sending as {suspect.subject}{whose}"
+        if decision.unenrolled_frequency:
+            message += f". It may be the owner, which was never enrolled at {decision.unenrolled_frequency / 1e6:g} MHz"
     else:
         message = f"{suspect.subject} is not a known radio; the nearest is {decision.nearest}"
     return Alarm(

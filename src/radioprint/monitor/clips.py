@@ -68,14 +68,17 @@ class IqClips:
             low, high = max(first, position), min(end + window - 1, position + len(samples))
             if low < high:
                 values[low - first : high - first] = samples[low - position : high - position]
-        own = 0
-        for starts, groups in self._windows:
-            if starts[-1] + window > first and starts[0] < end:
-                near = (starts + window > first) & (starts < end)
-                ours = near & (groups == group) & (starts >= decision.start)
-                own += int(np.count_nonzero(ours & (starts >= start)))
-                for other in (starts[near & ~ours] - first).tolist():
-                    values[max(0, other) : other + window] = 0
+        near = [noted for noted in self._windows if noted[0][-1] + 2 * window > first and noted[0][0] < end]
+        if not near:
+            return None
+        starts, groups = map(np.concatenate, zip(*near, strict=True))
+        ours = (groups == group) & (starts >= decision.start) & (starts < end)
+        others = starts[~ours & (starts + 2 * window > first) & (starts < end)]
+        # Another's burst may go on for most of a window after its last, but not into the next of ours.
+        following = np.append(starts[ours], end)[np.searchsorted(starts[ours], others)]
+        for low, high in zip(others - first, np.minimum(others + 2 * window, following) - first, strict=True):
+            values[max(0, low) : max(0, high)] = 0
+        own = int(np.count_nonzero(ours & (starts >= start)))
         blank = min(int(np.argmax(values != 0)), start - first)
         return Clip(values[blank:].copy(), own, decision, (start - first - blank, end - start)) if own else None
 

@@ -2,19 +2,19 @@
 
 import logging
 import struct
+import time
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from radioprint.monitor.addresses import host_and_port
-from radioprint.monitor.receiver import Blocks, Gap, Source
+from radioprint.monitor.receiver import TICK, Blocks, Gap, Source
 
 log = logging.getLogger(__name__)
 
 _HEADER = struct.Struct("<3sQQ")  # magic and version, offset in items, number of tags
 _MAGIC = b"\xf0\x5f\x01"
 _LARGEST_MESSAGE = 1 << 26
-_POLL_MS = 100
 _LOSSES = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
 
 # GNU Radio's serialised values (PMTs), by their first byte. Their numbers are big-endian.
@@ -47,7 +47,7 @@ def subscriber(url: str, sample_bytes: int) -> Source:
                     if losses.poll(0) and not socket.poll(0):
                         gone = recv_monitor_message(losses)["event"] == zmq.EVENT_DISCONNECTED
                         raise ConnectionError("the sender closed the connection" if gone else "no answer") from None
-                    zmq.select([socket, losses], [], [], _POLL_MS / 1000)
+                    time.sleep(TICK / 2)  # waking for each of thousands of messages a second would cost more
                     yield b""
                 else:
                     if not frame.more:  # else it is the key

@@ -2,7 +2,9 @@
 
 import os
 import stat
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +17,11 @@ def pipe(name: str, stream: IO[bytes] | None) -> Source:
     def connect() -> Blocks:
         # Python cannot shut down while a thread waits on its own buffered standard input.
         file = stream or os.fdopen(0, "rb", buffering=0, closefd=False)
+        if sys.platform == "linux" and stream is None:
+            import fcntl
+
+            with suppress(OSError):  # it need not be a pipe; a pipe's usual 64 KiB last under 1 ms at 20 MS/s
+                fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, READ_BYTES)
         read = getattr(file, "read1", file.read)
         while (block := read(READ_BYTES)) != b"":
             if block is None:  # a stream that does not block

@@ -1,6 +1,7 @@
-"""Follows a model's file, so that `enroll` and `revoke` need no restart."""
+"""Follows a model and its file, so that `enroll` and `revoke` need no restart."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from radioprint.errors import RadioprintError
@@ -11,11 +12,15 @@ log = logging.getLogger(__name__)
 
 class CurrentModel:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._given, self._given_pipeline = model, model.pipeline
+        self._model = replace(model)  # a copy, since `Model.enroll` changes the given one in mid-batch
         self._version = self._look()
 
     def get(self) -> Model:
-        """The model as its file now is. A file that cannot be used leaves the last good one in force."""
+        """The model as it or its file now is. A file that cannot be used leaves the last good one in force."""
+        if self._given.pipeline is not self._given_pipeline:
+            self._model = replace(self._given)
+            self._given_pipeline = self._model.pipeline
         path, version = self._model.path, self._look()
         if path and version and version != self._version:
             self._version = version
