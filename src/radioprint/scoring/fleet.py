@@ -18,7 +18,7 @@ MOST_STATES = 16  # of one radio
 _ODD, _ODD_STRETCH = -5.0, 25.0  # the log of the odds of a signal unlike any radio, and how much more those vary
 _MOVED_STRANGER = -3.0  # the log of the odds that a stranger has changed its state since it was last heard
 _VETO = 1000.0  # taken off the score of a revoked radio, and of what is no radio
-_HIGHEST_FLOORS = (-5.0, 3.0)
+_HIGHEST_FLOORS = (-50.0, 3.0)
 _MOST_PAIRS = 1 << 18  # of a decision and a state, at once
 
 

@@ -82,12 +82,12 @@ def _channel_phase(fourth: Samples, size: Reals, across: Reals, filled: NDArray[
     slope = np.angle(np.vecdot(fourth[:, :-1], fourth[:, 1:]))[:, None] * places * (step > 1)
     phase = np.angle((fourth * turns(-slope)) @ across) / 4
     roots = np.ascontiguousarray((size * turns(phase))[:, ::step].T)
+    choices, rows = roots[:, :, None] * _QUARTERS, np.arange(len(fourth))
+    opposite = choices.conj()
     for k in range(1, len(roots)):
-        expected = _predictor(min(k, _ORDER)) @ roots[max(0, k - _ORDER) : k]
+        roots[k] = _predictor(min(k, _ORDER)) @ roots[max(0, k - _ORDER) : k]
         if filled[k * step] or step > 1:
-            roots[k] *= _QUARTERS[np.rint(np.angle(expected * roots[k].conj()) * (2 / np.pi)).astype(np.int8)]
-        else:
-            roots[k] = expected
+            roots[k] = choices[k, rows, (opposite[k] * roots[k, :, None]).real.argmax(1)]
     anchors = np.angle(roots.T)[:, np.minimum(np.rint(places / step).astype(int), len(roots) - 1)]
     phase += np.rint((anchors - phase) * (2 / np.pi)) * np.float32(np.pi / 2)
     if step == 1:

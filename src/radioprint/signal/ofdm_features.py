@@ -88,20 +88,27 @@ class OfdmFeatures:
         # Preambles and reference symbols are not on the constellation.
         regular = np.clip(1 - 12 * (error @ np.full(2 * tones, 0.5 / tones, np.float32)), 0, None)
         regular = np.minimum(regular / (0.6 * regular.mean(1, keepdims=True) + 1e-6), 1)
-        np.subtract(0.25, error, out=error)
+        error = 0.25 - error
         error *= miss
+        error *= regular[:, :, None]
         errors = error.view(np.complex64)
         errors *= (4 * trust).astype(np.complex64)[:, None]
         gain = np.maximum(np.vecdot(trust, slope) * symbols / spacing, 1)
-        image = np.vecdot(regular, np.vecdot(cells[:, :, ::-1].conj(), errors))
-        signal = np.fft.ifft(cells, self.grid.size, norm="ortho")
+        # The amplifier's term costs two more transforms, so it is measured on every other one of many symbols.
+        some = slice(None, None, 1 if symbols < 16 else 2)
+        signal = np.fft.ifft(cells[:, some], self.grid.size, norm="ortho")
         level = power(signal)
-        level -= 2 * np.einsum("wsn->ws", level)[:, :, None] / self.grid.size
-        signal *= level
-        cubes = np.fft.fft(signal, norm="ortho", out=signal)[:, :, :tones]
-        bend = np.vecdot(regular, np.vecdot(cubes, errors)) * np.float32(tones / self.grid.size)
-        bend /= np.vecdot(regular, np.vecdot(cubes, cubes).real) / (regular.sum(1) * tones + 1e-9) + 1e-9
-        return image / gain, bend / gain, (np.vecdot(regular, np.vecdot(errors, errors).real) + 1) / gain**2
+        signal *= level - level @ np.full((self.grid.size, 1), 2 / self.grid.size, np.float32)
+        cubes = np.fft.fft(signal, norm="ortho")[:, :, :tones] * regular[:, some, None]
+        size = _dot(cubes, cubes).real / (regular[:, some].sum(1) * tones + 1e-9) + 1e-9
+        bend = _dot(cubes, errors[:, some]) / size * (tones / self.grid.size * symbols / cubes.shape[1])
+        image = _dot(cells[:, :, ::-1].conj(), errors)
+        return image / gain, bend / gain, (_dot(errors, errors).real + 1) / gain**2
+
+
+def _dot(first: Samples, second: Samples) -> Samples:
+    """Over all cells of each window, with the first conjugated."""
+    return np.vecdot(first.reshape(len(first), -1), second.reshape(len(second), -1))
 
 
 def _parts(values: Samples) -> list[Reals]:
