@@ -19,6 +19,7 @@ def identify(
     annotate: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each recording here as SigMF, with its decisions.")
     ] = None,
+    device: Annotated[str | None, typer.Option(metavar="cpu|cuda", help="Where a network runs. Default: cpu.")] = None,
     format: opt.Format = None,
     rate: opt.Rate = None,
     bandwidth: opt.Bandwidth = None,
@@ -36,12 +37,11 @@ def identify(
 
     model = rp.load(model_file)
     table, hints = DecisionTable(model), opt.hints(format, rate, bandwidth)
+    options = {"fuse": fuse, "false_reject": false_reject, "device": device, **hints}
     annotator = annotate and Annotator(annotate, model, **hints)
     strangers, visits = Strangers(), Visits()
     for path in paths:
-        decisions = model.stream(
-            path, fuse=fuse, false_reject=false_reject, on_error=note, strangers=strangers, **hints
-        )
+        decisions = model.stream(path, on_error=note, strangers=strangers, **options)
         for decision in annotator.passing(decisions) if annotator else decisions:
             visits.add(decision)
             if json:

@@ -19,6 +19,7 @@ from radioprint.capture.opening import Capture, Hints, array_recording, as_array
 from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
+from radioprint.model.devices import on_device
 from radioprint.model.file import HEADER, read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
 from radioprint.scoring.strangers import Strangers
@@ -91,6 +92,7 @@ class Model:
         *,
         fuse: int | None = None,
         false_reject: float | None = None,
+        device: str | None = None,
         format: str | None = None,
         sample_rate: float | None = None,
         bandwidth: int | None = None,
@@ -104,11 +106,17 @@ class Model:
             fuse: Make each decision from up to this many windows of one transmission, or frames of one sender.
             false_reject: The share of decisions on known radios that may come out unknown. By default 0.05, and
                 for `mtpl` its published rule.
+            device: "cpu", the default, or "cuda" to run a network on the GPU. The decisions are the same.
             format, sample_rate, bandwidth: What a file does not say itself.
             block_size: Samples read at a time. It has no effect on the decisions.
         """
-        hints: dict[str, Any] = {"format": format, "sample_rate": sample_rate, "bandwidth": bandwidth}
-        return list(self.stream(data, fuse=fuse, false_reject=false_reject, block_size=block_size, **hints))
+        others: dict[str, Any] = {
+            "device": device,
+            "format": format,
+            "sample_rate": sample_rate,
+            "bandwidth": bandwidth,
+        }
+        return list(self.stream(data, fuse=fuse, false_reject=false_reject, block_size=block_size, **others))
 
     def stream(
         self,
@@ -116,6 +124,7 @@ class Model:
         *,
         fuse: int | None = None,
         false_reject: float | None = None,
+        device: str | None = None,
         format: str | None = None,
         sample_rate: float | None = None,
         bandwidth: int | None = None,
@@ -130,7 +139,8 @@ class Model:
         """
         check_options(fuse=fuse, false_reject=false_reject, block_size=block_size)
         hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
-        strangers, model = strangers or Strangers(), replace(self)  # `enroll` may be called meanwhile
+        strangers = strangers or Strangers()
+        model = replace(self, pipeline=on_device(self.pipeline, device))  # a copy: `enroll` may be called meanwhile
         files: Sequence[str | None] = []
         with _reported(on_error):
             files = _files(data)
