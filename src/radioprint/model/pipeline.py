@@ -21,6 +21,7 @@ from radioprint.signal.windows import MAX_WINDOW, Windows
 
 DEFAULT_FALSE_REJECT = 0.05
 DEFAULT_FRAMES = 50
+_DOUBTFUL = 0.02  # about the share of known radios' decisions that look like no radio
 
 Encoder = Callable[[Samples], Floats]
 
@@ -93,6 +94,8 @@ class Pipeline:
         foreign = (mean[:, -1] >= 0.5) | ~np.isfinite(mean).all(1)
         verdict = self.scorer.score(np.where(np.isfinite(mean), mean, 1.0)[:, :-1], fused.rows)
         p_value = np.where(foreign, 0.0, self.calibration.p_values(verdict.rank, fused.rows))
+        if verdict.doubtful is not None:
+            p_value = np.minimum(p_value, np.where(verdict.doubtful, _DOUBTFUL, 1))
         accepted = self.scorer.published_rule(verdict) if false_reject is None else None
         if accepted is None:
             accepted = p_value >= (false_reject or DEFAULT_FALSE_REJECT)

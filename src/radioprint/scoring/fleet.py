@@ -17,8 +17,8 @@ from radioprint.signal.features import unweighted
 MOST_STATES = 16  # of one radio
 _ODD, _ODD_STRETCH = -5.0, 25.0  # the log of the odds of a signal unlike any radio, and how much more those vary
 _MOVED_STRANGER = -3.0  # the log of the odds that a stranger has changed its state since it was last heard
-_VETO = 1000.0  # taken off the score of a revoked radio, and of what is no radio
-_HIGHEST_FLOORS = (-50.0, 3.0)
+_VETO = 1000.0  # taken off the score of a revoked radio
+_HIGHEST_FLOORS = (-30.0, 3.0)
 _MOST_PAIRS = 1 << 18  # of a decision and a state, at once
 
 
@@ -43,7 +43,7 @@ class FleetScorer(Scorer):
     owners: Labels
     known: int
     floors: Floats = field(default_factory=lambda: np.full((1, 2), -_VETO))
-    """For 1, 2, 4, ... windows: the least `Assessment.margins` that get a name, whatever the false-reject rate."""
+    """For 1, 2, 4, ... windows: the least `Assessment.margins` that are not doubtful."""
     familiar: float = 0.0
     """A score that radios which played strangers seldom reached, or else the usual one of known radios."""
 
@@ -61,11 +61,11 @@ class FleetScorer(Scorer):
 
     def score(self, mean: Floats, counts: Labels) -> Verdict:
         """The log-likelihood ratio of the nearest radio against all else that the signal could be."""
-        found, vetoed = self.assess(mean, counts), np.zeros(len(mean), bool)
+        found, doubtful = self.assess(mean, counts), np.zeros(len(mean), bool)
         for margin, floors in zip(found.margins.T, self.floors.T, strict=True):
-            vetoed |= margin < np.interp(np.log2(counts), np.arange(len(floors)), floors)
-        score = found.score - _VETO * (vetoed | (found.closest >= self.known))
-        return Verdict(found.nearest, score, score)
+            doubtful |= margin < np.interp(np.log2(counts), np.arange(len(floors)), floors)
+        score = found.score - _VETO * (found.closest >= self.known)
+        return Verdict(found.nearest, score, score, doubtful)
 
     def assess(self, mean: Floats, counts: Labels) -> Assessment:
         step = max(1, _MOST_PAIRS // len(self.states))

@@ -17,6 +17,8 @@ class Verdict(NamedTuple):
     """Higher is more like a known device."""
     rank: Floats
     """The order in which decisions are rejected, lowest first. For most scorers it is the score."""
+    doubtful: NDArray[np.bool_] | None = None
+    """Where the signal does not look like any radio, however well it scores."""
 
 
 class Scorer(ABC):
