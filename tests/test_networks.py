@@ -1,5 +1,6 @@
 """Layers, losses and exported graphs against their formulas."""
 
+import copy
 import math
 
 import numpy as np
@@ -15,14 +16,18 @@ from radioprint.dataset.sources import find_sources
 from radioprint.dataset.splits import validation_split
 from radioprint.training import loop
 from radioprint.training.augment import ChannelAugmenter, denoise
+from radioprint.training.block_end import block_end
+from radioprint.training.checkpoint import Checkpoint
 from radioprint.training.complex_net import ComplexConv, ComplexDecoder, ComplexEncoder, ComplexUpConv
 from radioprint.training.deepcrf_net import DeepCrfEncoder
 from radioprint.training.export import export, in_torch
+from radioprint.training.feed import Feed
 from radioprint.training.fitting import load_dataset
 from radioprint.training.methods import METHODS
 from radioprint.training.objectives import OBJECTIVES, Classify, Task, contrastive_loss, triplet_loss
 from radioprint.training.recipe import Recipe
 from radioprint.training.settings import Budget, make_recipe
+from radioprint.training.team import Team
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +59,27 @@ def test_transposed_convolution_is_complex_arithmetic(length):
     for tap in range(3):
         expected[..., tap : tap + 10 : 2] += torch.einsum("oi,bin->bon", kernel[..., tap], signal)
     torch.testing.assert_close(layer(stacked(signal)), stacked(expected[..., 1 : 1 + length] + bias[:, None]))
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+@pytest.mark.parametrize("length", [2, 9, 5000])
+def test_the_end_of_a_block_has_torchs_values_and_gradients(length, pooled):
+    norm, signal = torch.nn.BatchNorm2d(16).double(), torch.randn(5, 16, 1, length).double().requires_grad_()
+    torch.nn.init.normal_(norm.weight), torch.nn.init.normal_(norm.bias)
+    twin = copy.deepcopy(norm)
+    ours = block_end(signal.clone(memory_format=torch.channels_last), norm, pooled=pooled)
+    theirs = functional.max_pool2d(twin(signal.relu()), (1, 1 + pooled))
+    weights = torch.randn_like(theirs)
+    found, expected = (
+        [
+            value,
+            layer.running_mean,
+            layer.running_var,
+            *torch.autograd.grad(value, [signal, *layer.parameters()], weights),
+        ]
+        for value, layer in ((ours, norm), (theirs, twin))
+    )
+    torch.testing.assert_close(found, expected)
 
 
 @torch.no_grad()
@@ -200,8 +226,8 @@ def test_the_loop_keeps_the_state_of_least_validation_loss(card_data):
 
     objective = Drifting(torch.nn.Flatten(), Task("csi", 52, 2, 3), Recipe(batch_size=10_000, patience=4))
     torch.nn.init.zeros_(objective.prototypes)
-    feed = loop.Feed(card_data, validation_split(card_data), torch.device("cpu"), augment=False, seed=0)
-    assert loop.run_stage("Test", objective, feed, learning_rate=0.1, steps=None) == 3 + 4
+    feed = Feed(card_data, validation_split(card_data), team := Team(torch.device("cpu")), augment=False, seed=0)
+    assert loop.run_stage("Test", objective, feed, Checkpoint(None, {}, team), learning_rate=0.1, steps=None) == 3 + 4
     assert objective.prototypes[0, 0].item() == pytest.approx(0.3, abs=1e-4)
 
 

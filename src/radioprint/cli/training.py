@@ -1,5 +1,7 @@
 """The command that trains."""
 
+import logging
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -19,14 +21,29 @@ def train(
     window: opt.Window = None,
     device: opt.Device = None,
     changes: opt.Set = None,
+    slim: Annotated[
+        bool, Option(help="mtpl, c2t-openmax: keep a narrower, faster network if it agrees with the trained one.")
+    ] = True,
+    distil: Annotated[str | None, Option(metavar="MODEL", help="Make a small student of this model's network.")] = None,
+    checkpoint: Annotated[
+        str | None, Option(metavar="FILE", help="Where a network's training is saved as it goes. Default: beside -o.")
+    ] = None,
     format: opt.Format = None,
     rate: opt.Rate = None,
     bandwidth: opt.Bandwidth = None,
 ) -> None:
     """Learn the radios in labelled captures."""
     from radioprint.model.file import check_destination
+    from radioprint.training.job import is_leader
 
-    check_destination(output)
+    checkpoint = checkpoint or f"{output}.checkpoint"
+    for other, what in ((checkpoint, "checkpoint"), (distil, "teacher")):
+        if other and Path(other).resolve() == Path(output).resolve():
+            raise rp.RadioprintError(f"{output}: is also the {what}, which would be lost. Give -o another name.")
+    if is_leader():
+        check_destination(output)
+    else:
+        logging.getLogger("radioprint").setLevel(logging.ERROR)
     model = rp.train(
         data,
         method=method,
@@ -36,7 +53,14 @@ def train(
         window=window,
         device=device,
         settings=opt.settings(changes),
+        slim=slim,
+        distil=distil,
+        checkpoint=checkpoint,
         **opt.hints(format, rate, bandwidth),
     )
+    if not is_leader():
+        return
     model.save(output)
+    if "network" in model.training:  # any other method has left the file unread, and it may be another training's
+        Path(checkpoint).unlink(missing_ok=True)
     print(cell(f"Wrote {output}: {model.method}, {len(model.devices)} devices ({', '.join(model.devices)})"))

@@ -14,6 +14,7 @@ from radioprint.simulate.tgn import MODELS, SUBCARRIER_SPACING, draw_responses
 DENOISED_FRAMES = 40
 SNR_DB = (8.0, 43.0)
 _CHANNELS_EACH = 4096
+_MOST_DENOISED = 1 << 20  # frames
 
 
 def denoise(dataset: Dataset, rows: Rows) -> tuple[Samples, Labels]:
@@ -43,7 +44,7 @@ class ChannelAugmenter:
             for model in MODELS
             for direct in (False, True)
         ]
-        frames, labels = denoise(dataset, rows)
+        frames, labels = denoise(dataset, dataset.sample(rows, _MOST_DENOISED, together=10 * DENOISED_FRAMES))
         self._channels = torch.from_numpy(np.concatenate(bank)).to(device)
         self._frames, self._labels = torch.from_numpy(frames).to(device), torch.from_numpy(labels).to(device)
         self._tones = tones

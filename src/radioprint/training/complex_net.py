@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from radioprint.training.block_end import block_end
+
 CHANNELS = 64
 MAX_BLOCKS = 9
 FEATURES = 128
@@ -65,7 +67,7 @@ class ComplexEncoder(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         signal = windows.unsqueeze(1).permute(0, 3, 1, 2)  # interleaved I and Q already are channels-last
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            signal = functional.max_pool2d(norm(conv(signal).relu_()), (1, 2))
+            signal = block_end(conv(signal), norm, pooled=True)
         return self.linear(signal.permute(0, 2, 3, 1).flatten(1))
 
 
@@ -83,5 +85,5 @@ class ComplexDecoder(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         signal = self.linear(features).unflatten(1, (1, -1, 2 * CHANNELS)).permute(0, 3, 1, 2)
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            signal = norm(conv(signal).relu_())
+            signal = block_end(conv(signal), norm, pooled=False)
         return self.last(signal).permute(0, 2, 3, 1).squeeze(1)

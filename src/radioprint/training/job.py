@@ -40,3 +40,14 @@ def open_teacher(teacher: Model | PathLike, method: str, window: int | None) -> 
             f"{name}: a student has its teacher's method and window. Leave out --method and --window."
         )
     return model
+
+
+def check_radios(teacher: Model, devices: tuple[str, ...]) -> str:
+    """Refuse data of other radios than the teacher's. Returns what to call the teacher in a message."""
+    name = teacher.path or "The teacher"
+    if teacher.devices != devices:
+        raise RadioprintError(
+            f"{name}: knows {', '.join(teacher.devices)}, but the data holds {', '.join(devices)}. "
+            "Distil it on captures of its own radios."
+        )
+    return name

@@ -2,21 +2,21 @@
 
 import copy
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import nn
 
 from radioprint.capture.recording import Samples
-from radioprint.dataset.store import Dataset, Rows
+from radioprint.dataset.store import Dataset
 from radioprint.errors import RadioprintError
 from radioprint.scoring.scorer import Labels
 from radioprint.scoring.tails import Floats
+from radioprint.training.checkpoint import Checkpoint
 from radioprint.training.complex_net import ComplexEncoder
 from radioprint.training.deepcrf_net import DeepCrfEncoder
-from radioprint.training.loop import Feed, pick_device, run_stage
+from radioprint.training.feed import Feed
+from radioprint.training.loop import run_stage, seeded
 from radioprint.training.objectives import OBJECTIVES, Contrastive, Objective, Task
 from radioprint.training.recipe import Recipe
 
@@ -39,20 +39,23 @@ class Trained:
 class Networks:
     """The networks trained on one split of one data set."""
 
-    def __init__(self, dataset: Dataset, split: tuple[Rows, Rows], recipe: Recipe, device: str | None) -> None:
-        self._dataset = dataset
-        self._feed = Feed(dataset, split, pick_device(device), augment=recipe.augment, seed=recipe.seed)
+    def __init__(self, dataset: Dataset, feed: Feed) -> None:
+        self._dataset, self._feed = dataset, feed
         self._done: dict[Recipe, Trained] = {}
 
-    def train(self, recipe: Recipe) -> Trained:
+    def train(self, recipe: Recipe, checkpoint: Checkpoint) -> Trained:
         if recipe not in self._done:
-            first = self._stage_one(recipe) if recipe.contrastive else None
-            with self._seeded(recipe.seed + bool(first)):
+            first = self._stage_one(recipe, checkpoint) if recipe.contrastive else None
+            with seeded(recipe.seed + bool(first), self._feed.device):
                 encoder = copy.deepcopy(first.objective.encoder) if first else self._encoder(recipe)
                 objective = OBJECTIVES[recipe.objective](encoder, self._task(encoder), recipe)
                 steps = recipe.steps and recipe.steps - (first.steps if first else 0)
-                done = self._run("Stage II" if first else "Training", objective, recipe.learning_rate, steps)
-            self._done[recipe] = replace(done, seconds=done.seconds + (first.seconds if first else 0))
+                done = self._run(
+                    "Stage II" if first else "Training", objective, checkpoint, recipe.learning_rate, steps
+                )
+            self._done[recipe] = (
+                Trained(objective, done.steps + first.steps, done.seconds + first.seconds) if first else done
+            )
         return self._done[recipe]
 
     def augmented(self, count: int, seed: int) -> tuple[Samples, Labels]:
@@ -61,19 +64,21 @@ class Networks:
         frames, labels = self._feed.augmenter.draw(count, torch.Generator(self._feed.device).manual_seed(seed + 1))
         return torch.view_as_complex(frames).cpu().numpy(), labels.cpu().numpy()
 
-    def _stage_one(self, whole: Recipe) -> Trained:
+    def _stage_one(self, whole: Recipe, checkpoint: Checkpoint) -> Trained:
         shared = {name: getattr(whole, name) for name in _OF_STAGE_ONE}
         recipe = Recipe(objective="contrastive", steps=whole.steps and whole.steps // 2, warm_up=200, **shared)
         if recipe not in self._done:
-            with self._seeded(recipe.seed):
+            with seeded(recipe.seed, self._feed.device):
                 encoder = self._encoder(recipe)
                 objective = Contrastive(encoder, self._task(encoder), recipe)
-                self._done[recipe] = self._run("Stage I", objective, recipe.contrastive_rate, recipe.steps)
+                self._done[recipe] = self._run("Stage I", objective, checkpoint, recipe.contrastive_rate, recipe.steps)
         return self._done[recipe]
 
-    def _run(self, title: str, objective: Objective, learning_rate: float, steps: int | None) -> Trained:
+    def _run(
+        self, title: str, objective: Objective, checkpoint: Checkpoint, learning_rate: float, steps: int | None
+    ) -> Trained:
         began = time.perf_counter()
-        used = run_stage(title, objective, self._feed, learning_rate=learning_rate, steps=steps)
+        used = run_stage(title, objective, self._feed, checkpoint, learning_rate=learning_rate, steps=steps)
         return Trained(objective.cpu(), used, time.perf_counter() - began)
 
     def _encoder(self, recipe: Recipe) -> nn.Module:
@@ -87,11 +92,3 @@ class Networks:
         if len(shape) != 2 or shape[0] != 2:
             raise RadioprintError(f"The encoder gave shape {tuple(shape)} for 2 windows. Return (windows, features).")
         return Task(front_end.kind, front_end.width, shape[1], len(self._dataset.devices))
-
-    @contextmanager
-    def _seeded(self, seed: int) -> Iterator[None]:
-        """The caller's random state is left as it was."""
-        gpus = [self._feed.device] if self._feed.device.type == "cuda" else []
-        with torch.random.fork_rng(gpus), torch.backends.cudnn.flags(enabled=True, deterministic=True):
-            torch.manual_seed(seed)
-            yield

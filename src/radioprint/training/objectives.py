@@ -142,6 +142,13 @@ class Autoencoders(Objective):
         return functional.cross_entropy((-0.1 * errors.T).clamp(-100, 100), labels)
 
 
+class Mimic(Objective):
+    """In place of labels it is given a teacher's outputs."""
+
+    def loss(self, features: Tensor, labels: Tensor) -> Tensor:
+        return functional.mse_loss(features, labels)
+
+
 OBJECTIVES: dict[str, type[Objective]] = {
     "classify": Classify,
     "triplet": Triplet,

@@ -42,6 +42,11 @@ class Recipe:
     temperature: float = 0.07
     seed: int = 0
 
+    @property
+    def mimics(self) -> bool:
+        """A small network follows its teacher in float32, by Muon, at a learning rate that falls to 0."""
+        return self.objective == "mimic"
+
 
 FOR_KIND = {
     "iq": Recipe(),

@@ -32,7 +32,7 @@ def check_device(device: str | None) -> None:
     if device not in (None, "cpu", "cuda"):
         raise RadioprintError(f"There is no device {device!r} to train on. Use cpu or cuda.")
     if device == "cuda":
-        from radioprint.training.loop import pick_device
+        from radioprint.training.team import pick_device
 
         pick_device(device)
 

@@ -18,8 +18,9 @@ INPUT, OUTPUT = "windows", "embedding"
 class Graph:
     """Takes `INPUT` (batch, width, 2). Values are names; arrays, tensors and lists become constants."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, *, halved: bool = False) -> None:
+        """With `halved`, matrices are stored as float16, and widened as the graph loads."""
+        self.width, self._halved = width, halved
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self._names = (f"v{number}" for number in itertools.count())
@@ -28,9 +29,11 @@ class Graph:
         if isinstance(value, str):
             return value
         array = np.asarray(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        halve = self._halved and isinstance(value, torch.Tensor) and array.ndim > 1
+        array = array.astype(np.float16 if halve else np.float32 if array.dtype.kind == "f" else np.int64)
         self._constants.append(numpy_helper.from_array(array, next(self._names)))
-        return self._constants[-1].name
+        name = self._constants[-1].name
+        return self.op("Cast", name, to=TensorProto.FLOAT) if halve else name
 
     def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
         return self._node(kind, inputs, 1, attributes)[0]

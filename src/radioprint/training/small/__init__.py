@@ -1,0 +1,1 @@
+"""Small networks that learn to give a trained network's outputs: the slim form, and the student."""
