@@ -1,12 +1,12 @@
 """Replays real drones past the monitor's alarms, with a model that has not seen their place.
 
-    python benchmarks/alarms.py [--draws 3] [--choose] [FOLDER]
+    python benchmarks/alarms.py [--draws 3] [--false-reject P] [--choose] [FOLDER]
 
 For each place and draw, `auto` is trained with no flags on 12 of the 19 drones in the other two places. Each known
 drone has an enrolled address. The held-out place's recordings are then replayed in order, 50 frames to a decision:
 
-- the 12 known drones in turn, each under its own address: every alarm is false;
-- the same, with the 7 strangers among them under addresses of their own;
+- the 12 known drones in turn, each under its own address, and again with none: every alarm is false;
+- the first again, with the 7 strangers among them under addresses of their own;
 - each stranger alone, and each known drone alone, under the address of each (other) known drone.
 
 --choose also chooses the rule's constants anew for each place from the other two alone, training in one of them and
@@ -37,10 +37,11 @@ from radioprint.scoring.strangers import Strangers
 
 KNOWN = 12
 AIM = 1.0  # false alarms per 1,000 decisions
-# A clear stranger must take at least three decisions and at most six, and a clear spoof at most twenty.
+# Silence would meet the aim, so there are bounds: a stranger at a p-value of 1e-4 takes three to six decisions, and a
+# known drone under another's address at most twenty, on a frequency at which the owner was enrolled.
 CHOICES = {
     "threshold": [2.5, 3.5, 4.5, 5.5],
-    "sure": [1e-2, 1e-3, 1e-4, 1e-6, 1e-9],
+    "sure": [1e-2, 1e-3, 1e-4],
     "least": [0.05, 0.2],
     "mistaken": [0.3, 0.45, 0.7],
     "doubt": [0.1, 0.3, 1],
@@ -67,19 +68,24 @@ class Replay:
 class Tally:
     decisions: int = 0
     false_alarms: int = 0
+    false_strangers: int = 0
+    """The false alarms when frames carry no address."""
     delays: dict = field(default_factory=lambda: defaultdict(list))
     """For each kind of intruder, how many of its decisions it took to catch each; None where it was not."""
 
     @property
     def false_rate(self):
-        return 1000 * self.false_alarms / self.decisions
+        return 1000 * (self.false_alarms + self.false_strangers) / 2 / self.decisions
 
     @property
     def caught(self):
         return statistics.mean(statistics.mean(map(bool, delays)) for delays in self.delays.values())
 
     def __str__(self):
-        parts = [f"{self.false_alarms} false alarms in {self.decisions} decisions ({self.false_rate:.1f} per 1,000)"]
+        parts = [
+            f"{how}: {count} false alarms in {self.decisions} decisions ({1000 * count / self.decisions:.1f} per 1,000)"
+            for how, count in (("with addresses", self.false_alarms), ("without", self.false_strangers))
+        ]
         for kind, delays in self.delays.items():
             caught = list(filter(None, delays))
             soon = f", after a median of {statistics.median(caught):g} decisions" if caught else ""
@@ -87,7 +93,7 @@ class Tally:
         return "\n    ".join(parts)
 
 
-def replay(folder, training, place, draw, most_victims=KNOWN):
+def replay(folder, training, place, draw, false_reject, most_victims=KNOWN):
     drones = sorted(path.name for path in (folder / place).iterdir())
     order = np.random.default_rng(draw).permutation(len(drones)).tolist()  # a drone's number is its address
     known, unknown = order[:KNOWN], order[KNOWN:]
@@ -104,7 +110,7 @@ def replay(folder, training, place, draw, most_victims=KNOWN):
         """The decisions on some (drone, address)."""
         fused = joined([heard[drone]._replace(group=np.full_like(heard[drone].group, to)) for drone, to in senders])
         turns = np.argsort(np.concatenate([np.arange(len(heard[drone].group)) for drone, _ in senders]), kind="stable")
-        judged = model.pipeline.judge(Fused(*(column[turns] for column in fused)), None)
+        judged = model.pipeline.judge(Fused(*(column[turns] for column in fused)), false_reject)
         return list(model.decisions(None, judged, Strangers()))
 
     spoofs = [
@@ -144,6 +150,8 @@ def measure(rule, replays):
     for played in replays:
         tally.decisions += len(played.air)
         tally.false_alarms += len(list(alarms(rule, played.owners, played.air)))
+        nameless = (d._replace(claimed=None, spoofed=False, unenrolled_frequency=None) for d in played.air)
+        tally.false_strangers += len(list(alarms(rule, {}, nameless)))
         first = dict(reversed(list(alarms(rule, played.owners, played.crowded))))
         tally.delays["strangers"] += map(first.get, played.strangers)
         for kind, decisions in played.spoofs:
@@ -169,6 +177,7 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, default=default)
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--places", nargs="+", help="those to hold out; default: each")
+    parser.add_argument("--false-reject", type=float)
     parser.add_argument("--choose", action="store_true")
     options = parser.parse_args()
     logging.disable()
@@ -176,11 +185,17 @@ def main():
     places = sorted(path.name for path in folder.iterdir() if path.is_dir())
     for place in options.places or places:
         others = [other for other in places if other != place]
-        replays = [replay(folder, others, place, draw) for draw in draws]
+        replays = [replay(folder, others, place, draw, options.false_reject) for draw in draws]
         print(f"{place}, with the product's rule\n    {measure(Rule(), replays)}", flush=True)
         if options.choose:
             pairs = itertools.permutations(others, 2)
-            rule = choose([replay(folder, [trained], other, draw, 2) for trained, other in pairs for draw in draws])
+            rule = choose(
+                [
+                    replay(folder, [trained], other, draw, options.false_reject, 2)
+                    for trained, other in pairs
+                    for draw in draws
+                ]
+            )
             print(f"{place}, with {rule}\n    {measure(rule, replays)}", flush=True)
 
 

@@ -27,7 +27,7 @@ def test_the_false_rejects_of_a_known_radio_never_add_up():
 
 
 def test_no_single_decision_is_enough():
-    assert not raised([stranger(0.0), *[GOOD] * 50] * 20)
+    assert not raised([stranger(0.0), *[GOOD] * 200] * 50)
 
 
 def test_a_clear_stranger_is_one_early_alarm_and_a_faint_one_a_late_one():
@@ -36,7 +36,8 @@ def test_a_clear_stranger_is_one_early_alarm_and_a_faint_one_a_late_one():
 
 
 def test_a_stranger_is_caught_beside_the_radio_that_it_resembles():
-    assert len(raised([stranger(1e-12), GOOD, GOOD] * 500)) == 1
+    assert len(raised([stranger(1e-3), GOOD] * 500)) == 1
+    assert len(raised([stranger(1e-12), *[GOOD] * 30] * 50)) == 1
 
 
 def test_an_alarm_comes_again_only_after_an_absence():

@@ -32,6 +32,7 @@ from signals import (
     transmission,
     write,
 )
+from test_docs import examples
 
 import radioprint as rp
 from radioprint.monitor import csi_feed
@@ -311,3 +312,11 @@ def test_a_stranger_is_enrolled_from_its_evidence_while_the_monitor_runs(sensor_
             model.enroll("shed", evidence)
         pipe[1].write(np.r_[air(*[STRANGER] * 4), quiet()].tobytes())
         assert {event.nearest for event in live.wait(12)[8:]} == {"shed"}
+
+
+def test_the_manual_s_example(sensors, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "captures").symlink_to(sensors)
+    write(tmp_path / "tonight/a_250k.cf32", air(SENSORS["cellar"], *[STRANGER] * 9))
+    exec(examples("docs/monitoring.md")[0], {})
+    assert re.search(r"^cellar\n.*unknown-1 is not a known radio", capsys.readouterr().out, re.DOTALL)

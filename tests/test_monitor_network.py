@@ -160,7 +160,7 @@ def test_gnu_radio(sensor_model, flowgraph, options, caplog):
 
 def test_a_flowgraph_that_is_killed_and_started_again(sensor_model, flowgraph, caplog):
     port = free_port()
-    with Collected(sensor_model.monitor(f"zmq://127.0.0.1:{port}", silence=0.5)) as live:
+    with Collected(sensor_model.monitor(f"zmq://127.0.0.1:{port}", silence=3)) as live:
         with flowgraph(port, "key"):
             live.wait(3)
         until(lambda: "lost (the sender closed" in caplog.text and live.source.status.silent)

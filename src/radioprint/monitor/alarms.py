@@ -20,22 +20,23 @@ QUIET = 3600.0
 """Seconds for which a suspect must stay short of the threshold before it can raise another alarm."""
 HALF_LIFE = 6 * 3600.0
 _CEILING = 2  # times the threshold
+_CLEAR_RELIEF = 0.01  # a known radio that is mostly accepted hardly ever gives a whole point
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     """``benchmarks/alarms.py --choose`` chooses these."""
 
-    threshold: float = 3.5
+    threshold: float = 5.5
     sure: float = 1e-4
     """An unknown decision with this p-value or less is a whole point."""
-    least: float = 0.1
+    least: float = 0.05
     """What one at 0.05 or above adds. Between the two it goes by the logarithm."""
-    mistaken: float = 0.5
+    mistaken: float = 0.7
     """What a decision adds that names another known radio than the address's owner."""
-    doubt: float = 0.3
+    doubt: float = 0.1
     """The factor for a spoof on a frequency at which the owner was never enrolled, where it may well look different."""
-    relief: float = 0.1
+    relief: float = 0.3
     """What each good decision of the radio in question takes away."""
 
     def points(self, decision: Decision) -> float:
@@ -61,6 +62,8 @@ class Suspect(NamedTuple):
 @dataclass
 class _Case:
     points: float = 0.0
+    clear_points: float = 0.0
+    """Only the whole points, with less relief, so that a busy known radio does not hide a clear stranger."""
     decisions: int = 0
     updated: float = 0.0
     sufficed: float = -math.inf
@@ -90,13 +93,16 @@ class Alarms:
         self._cases[suspect] = case
         if len(self._cases) > MOST_SUSPECTS:
             self._cases.popitem(last=False)
-        left = case.points * 0.5 ** ((now - case.updated) / HALF_LIFE)
-        left = max(0.0, left - rule.relief * (good[case.alibi] - case.alibi_count))
-        case.points = min(left + share * rule.points(decision), _CEILING * rule.threshold)
-        case.decisions = case.decisions + 1 if left else 1
+        fading, excuses = 0.5 ** ((now - case.updated) / HALF_LIFE), good[case.alibi] - case.alibi_count
+        left = max(0.0, fading * case.points - rule.relief * excuses)
+        clear = max(0.0, fading * case.clear_points - _CLEAR_RELIEF * excuses)
+        points, most = share * rule.points(decision), _CEILING * rule.threshold
+        case.points = min(left + points, most)
+        case.clear_points = min(clear + points * (decision.p_value <= rule.sure), most)
+        case.decisions = case.decisions + 1 if left or clear else 1
         case.alibi = suspect.subject if suspect.kind == "spoof" else decision.nearest
         case.updated, case.alibi_count = now, good[case.alibi]
-        if case.points < rule.threshold:
+        if max(case.points, case.clear_points) < rule.threshold:
             return None
         lasting, case.sufficed = now - case.sufficed < QUIET, now
         return None if lasting else _alarm(suspect, decision, tuple(owners), case.decisions)
