@@ -53,10 +53,16 @@ class Fuser:
         frequency: Labels | None = None,
     ) -> Fused | None:
         """Take a batch, and return the decisions that it completes. Groups not in `still_open` end with it."""
-        order = np.argsort(group, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []
+        order, done = np.argsort(group, kind="stable"), []
         columns: tuple[Any, ...] = evidence, start, np.zeros_like(start) if frequency is None else frequency
-        done = [fused for rows in parts for fused in self._extend(int(group[rows[0]]), *(c[rows] for c in columns))]
+        if still_open is not None and len(order):
+            lasting = still_open.union(self._groups)
+            whole = np.array([number not in lasting for number in group[order].tolist()])
+            if whole.any():
+                done.append(self._whole(*(column[order[whole]] for column in (group, *columns))))
+                order = order[~whole]
+        for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []:
+            done += self._extend(int(group[rows[0]]), *(column[rows] for column in columns))
         return _in_order(done + ([] if still_open is None else self._close(self._groups.keys() - still_open)))
 
     def finish(self) -> Fused | None:
@@ -65,6 +71,18 @@ class Fuser:
 
     def _close(self, groups: set[int]) -> list[Fused]:
         return [pending for group in groups if (pending := self._groups.pop(group).pending) is not None]
+
+    def _whole(self, group: Labels, evidence: Floats, start: Labels, frequency: Labels) -> Fused:
+        """The decisions of groups that begin and end in this batch, all at once: packets come by the thousand."""
+        begins = np.r_[True, group[1:] != group[:-1]]
+        is_new = begins | np.r_[True, start[1:] != start[:-1]]
+        own_first, step = np.flatnonzero(begins)[np.cumsum(begins) - 1], np.cumsum(is_new)
+        origin = start[own_first] if self._origin is None else self._origin
+        slot = (step - step[own_first]) // self._count if self._count else (start - origin) // self._span
+        heads = np.flatnonzero(begins | np.r_[True, slot[1:] != slot[:-1]])
+        ends = np.append(heads[1:], len(slot))
+        steps, total = np.add.reduceat(is_new, heads, dtype=np.int64), np.add.reduceat(evidence, heads)
+        return Fused(group[heads], start[heads], start[ends - 1], frequency[ends - 1], steps, ends - heads, total)
 
     def _extend(self, group: int, evidence: Floats, start: Labels, frequency: Labels) -> list[Fused]:
         progress = self._groups.setdefault(group, _Progress(int(start[0]) if self._origin is None else self._origin))
