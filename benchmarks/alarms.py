@@ -22,6 +22,7 @@ import statistics
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,7 @@ class Replay:
     """Their addresses."""
     spoofs: list
     """(kind, decisions) for each drone and victim."""
+    false_reject: float | None
 
 
 @dataclass
@@ -119,7 +121,7 @@ def replay(folder, training, place, draw, false_reject, most_victims=KNOWN):
         for victim in [victim for victim in np.roll(known, drone).tolist() if victim != drone][:most_victims]
     ]
     air, crowded = (in_turn([(drone, drone) for drone in sorted(sending)]) for sending in (known, order))
-    return Replay(model.addresses, air, crowded, list(map(format_address, unknown)), spoofs)
+    return Replay(model.addresses, air, crowded, list(map(format_address, unknown)), spoofs, false_reject)
 
 
 def captures(folder):
@@ -136,9 +138,9 @@ def joined(parts):
     return Fused(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def alarms(rule, owners, decisions):
+def alarms(rule, false_reject, owners, decisions):
     """For each alarm, the address that raised it and how many decisions that had had by then."""
-    watcher, counts = Alarms(rule), Counter()
+    watcher, counts = Alarms(rule, false_reject), Counter()
     for decision in decisions:
         counts[decision.claimed] += 1
         if watcher.add(decision, owners.get(decision.claimed, ()), decision.count / DEFAULT_FRAMES, now=0.0):
@@ -148,14 +150,15 @@ def alarms(rule, owners, decisions):
 def measure(rule, replays):
     tally = Tally()
     for played in replays:
+        raised = partial(alarms, rule, played.false_reject)
         tally.decisions += len(played.air)
-        tally.false_alarms += len(list(alarms(rule, played.owners, played.air)))
+        tally.false_alarms += len(list(raised(played.owners, played.air)))
         nameless = (d._replace(claimed=None, spoofed=False, unenrolled_frequency=None) for d in played.air)
-        tally.false_strangers += len(list(alarms(rule, {}, nameless)))
-        first = dict(reversed(list(alarms(rule, played.owners, played.crowded))))
+        tally.false_strangers += len(list(raised({}, nameless)))
+        first = dict(reversed(list(raised(played.owners, played.crowded))))
         tally.delays["strangers"] += map(first.get, played.strangers)
         for kind, decisions in played.spoofs:
-            tally.delays[kind].append(next(alarms(rule, played.owners, decisions), (None, None))[1])
+            tally.delays[kind].append(next(raised(played.owners, decisions), (None, None))[1])
     return tally
 
 

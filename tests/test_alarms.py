@@ -56,10 +56,20 @@ def test_short_decisions_count_for_less():
 
 def test_a_spoof_is_one_alarm_whoever_sends_it():
     spoofs = [stranger(0.0, f"unknown-{n}")._replace(claimed=ADDRESS, spoofed=True) for n in range(100)]
-    assert len(raised([*spoofs, *[GOOD._replace(device="b", claimed=ADDRESS, spoofed=True)] * 100])) == 1
+    assert len(raised([*spoofs, *[GOOD._replace(device="b", nearest="b", claimed=ADDRESS, spoofed=True)] * 100])) == 1
 
 
 def test_the_suspect_heard_longest_ago_is_forgotten(monkeypatch):
     monkeypatch.setattr(alarms, "MOST_SUSPECTS", 3)
     assert not raised([stranger(0.0, f"unknown-{n % 4}") for n in range(400)])
     assert len(raised([stranger(0.0, f"unknown-{n % 3}") for n in range(400)])) == 3
+
+
+def test_a_higher_false_reject_rate_only_makes_alarms_sooner():
+    def first(rate, decision):
+        rule = Alarms(false_reject=rate)
+        return next(n for n in range(1000) if rule.add(decision, ["a"], 1.0, n))
+
+    assert first(0.3, stranger(0.02)) < first(0.05, stranger(0.02))
+    named = GOOD._replace(device="b", nearest="b", p_value=0.1, claimed=ADDRESS, spoofed=True)
+    assert first(0.3, named._replace(device=None)) == first(0.05, named)

@@ -109,6 +109,14 @@ def test_captures_that_cannot_be_enrolled(lab, tmp_path, name, samples, cause):
     assert lab.read_bytes() == content
 
 
+def test_one_capture_of_another_radio_among_many_is_refused_unless_forced(lab, tmp_path):
+    own = [transmission(STRANGER, seed) for seed in range(3)]
+    other = write(tmp_path / "other_250k.cf32", transmission(SENSORS["garden"], 41))
+    with pytest.raises(rp.RadioprintError, match=r"other_250k\.cf32: matches garden"):
+        rp.load(lab).enroll("new", *own, other)
+    assert "new" in rp.load(lab).enroll("new", other, force=True).devices
+
+
 def test_a_refusal_leaves_the_file_as_it_was(lab, tmp_path):
     content, path = lab.read_bytes(), write(tmp_path / "g_250k.cf32", transmission(STRANGER))
     refusals = {

@@ -182,6 +182,12 @@ def test_one_odd_transmission_is_no_alarm_however_finely_it_is_cut(sensor_model)
     assert [(event.event, event.device) for event in events] == [("decision", None)] * 24
 
 
+def test_a_clear_stranger_that_never_pauses_raises_an_alarm_within_its_first_second(sensor_model):
+    endless = pulse_rows(STRANGER, 1, length=240_000)[0]
+    events = sensor_model.monitor(io.BytesIO(endless.tobytes()), fuse=100, **CF32)
+    assert [event.kind for event in events if event.event == "alarm"] == ["stranger"]
+
+
 def test_spoofs_and_strangers_in_csi(office, tmp_path):
     senders = [(0, MACS[0]), (0, MACS[1]), (7, MACS[2]), (8, MACS[3])]
     raised = alarms(office.monitor(io.BytesIO(nexmon_pcap(*frames(senders, 1500))), keep=tmp_path, pause=math.inf))

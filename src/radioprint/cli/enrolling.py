@@ -16,6 +16,7 @@ def enroll(
     name: Name,
     paths: opt.Paths,
     address: Annotated[str | None, Option(metavar="MAC", help="In CSI of several senders, the radio's own.")] = None,
+    force: Annotated[bool, Option("--force", help="Even if the captures match another enrolled radio.")] = False,
     format: opt.Format = None,
     rate: opt.Rate = None,
     bandwidth: opt.Bandwidth = None,
@@ -26,7 +27,7 @@ def enroll(
     with in_turn(model_file):
         model = rp.load(model_file)
         before = len(model.devices)
-        model.enroll(name, *paths, address=address, **opt.hints(format, rate, bandwidth)).save(model_file)
+        model.enroll(name, *paths, address=address, force=force, **opt.hints(format, rate, bandwidth)).save(model_file)
     done = f"Enrolled {name}" if len(model.devices) > before else f"Added captures of {name}"
     print(cell(f"{done}: {model_file} has {len(model.devices)} devices"))
 

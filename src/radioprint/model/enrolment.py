@@ -2,15 +2,16 @@
 
 import logging
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radioprint.capture.opening import Capture
 from radioprint.dataset.manifest import normal_address
-from radioprint.dataset.sources import label_as
+from radioprint.dataset.sources import Source, label_as
 from radioprint.dataset.store import MIN_WINDOWS, Dataset, Rows, number_runs, places_within, read_dataset
 from radioprint.dataset.thinning import Quota
 from radioprint.errors import RadioprintError
@@ -29,12 +30,19 @@ MOST_WINDOWS = 4096  # of one enrolment
 _PLAUSIBLE, _TYPICAL = 0.01, 0.3  # p-values
 
 
-def enrolled(model: "Model", name: str, captures: Iterable[Capture], address: str | None) -> dict[str, Any]:
+def enrolled(
+    model: "Model", name: str, captures: Iterable[Capture], address: str | None, force: bool
+) -> dict[str, Any]:
     scorer, name = _fleet(model), _checked(name, model)
     dataset, rows = _read(model, name, captures, address)
     embeddings = embed(model.pipeline.encoder, dataset.batches(rows))
-    resembled = _resemblance(model, scorer, name, dataset, rows, embeddings)
-    if resembled not in (None, name):
+    likeness = _Likeness.of(model, dataset, rows, embeddings)
+    if not force:
+        _refuse_others(model, name, dataset, likeness)
+    if name in model.devices and likeness.match(-np.inf, DEFAULT_FALSE_REJECT) != name:
+        log.warning("These captures were not recognised as %s before. From now on they are.", name)
+    resembled = likeness.match(scorer.familiar, _PLAUSIBLE)
+    if resembled != name and resembled in model.revoked:
         log.warning("These captures match %s, which was revoked. As %s, that radio is known again.", resembled, name)
     # A revoked radio that comes back, under any name, must no longer be turned away.
     returning = np.array([False] * scorer.known + [other in (name, resembled) for other in model.revoked])
@@ -120,7 +128,7 @@ def _read(model: "Model", name: str, captures: Iterable[Capture], address: str |
     rows = np.arange(len(dataset.device))
     suited = np.concatenate([np.empty(0, bool), *map(front_end.matches, dataset.batches(rows))])
     least, unit = MIN_WINDOWS[front_end.kind], "windows" if front_end.kind == "iq" else "frames"
-    where = sources[0].capture.name + f" and {len(sources) - 1} more" * (len(sources) > 1)
+    where = _listed(sources)
     if len(rows) and suited.mean() < 0.5:
         raise RadioprintError(
             f"{where}: is another kind of signal than the model's radios send. Train a model of its own for it."
@@ -133,35 +141,51 @@ def _read(model: "Model", name: str, captures: Iterable[Capture], address: str |
     return dataset, rows[suited]
 
 
-def _resemblance(
-    model: "Model", scorer: FleetScorer, name: str, dataset: Dataset, rows: Rows, embeddings: Floats
-) -> str | None:
-    """The revoked radio that the captures are of, if any. Captures of another known radio are refused."""
-    run = dataset.run[rows]
-    decision = number_runs(run, places_within(run) // model.training.get("forecast", {}).get("fused", 1))
-    counts = np.bincount(decision)
-    found = scorer.assess(group_means(embeddings, decision), counts)
-    nearest, score, names = found.closest, found.closest_score, model.devices + model.revoked
-    p_values = model.pipeline.calibration.p_values(score, counts)
-    matched = np.where(nearest < scorer.known, score > scorer.familiar, score > 0) & (p_values >= _PLAUSIBLE)
-    recording = dataset.recording[rows][np.unique(decision, return_index=True)[1]]
-    # One capture of another radio among many would spoil this one's fingerprint too.
-    for number in np.unique(recording).tolist():
-        own = recording == number
-        votes = np.bincount(nearest[own], counts[own] * matched[own], len(names)) / counts[own].sum()
-        clear = matched[own] & (p_values[own] >= _TYPICAL)
-        other = int(votes.argmax())
-        everywhere = np.average(matched & (nearest == other), weights=counts) > 0.5
-        if other < scorer.known and names[other] != name and votes[other] > 0.5 and (everywhere or clear.mean() > 0.5):
+class _Likeness(NamedTuple):
+    """Whom each decision on the captures resembles, among the known and the revoked radios."""
+
+    name: NDArray[np.str_]
+    score: Floats
+    p_value: Floats
+    count: Rows
+    recording: Rows
+
+    @classmethod
+    def of(cls, model: "Model", dataset: Dataset, rows: Rows, embeddings: Floats) -> "_Likeness":
+        run = dataset.run[rows]
+        decision = number_runs(run, places_within(run) // model.training.get("forecast", {}).get("fused", 1))
+        counts = np.bincount(decision)
+        found = _fleet(model).assess(group_means(embeddings, decision), counts)
+        p_values = model.pipeline.calibration.p_values(found.closest_score, counts)
+        recording = dataset.recording[rows][np.unique(decision, return_index=True)[1]]
+        names = np.array(model.devices + model.revoked, object)[found.closest]
+        return cls(names, found.closest_score, p_values, counts, recording)
+
+    def match(self, score: float, p_value: float, recording: int | None = None) -> str | None:
+        """The radio that most of the windows, of all captures or of one, resemble at least this much."""
+        counts = self.count if recording is None else self.count * (self.recording == recording)
+        close = (self.score > score) & (self.p_value >= p_value) & (counts > 0)
+        return next(
+            (n for n in set(self.name[close]) if 2 * counts[close & (self.name == n)].sum() > counts.sum()), None
+        )
+
+
+def _refuse_others(model: "Model", name: str, dataset: Dataset, likeness: _Likeness) -> None:
+    """One capture of another radio among many would spoil this one too, but it must be clearer to count."""
+    familiar = _fleet(model).familiar
+    matches = {_listed(dataset.sources): likeness.match(familiar, _PLAUSIBLE)}
+    for number in np.unique(likeness.recording).tolist():
+        matches.setdefault(dataset.sources[number].capture.name, likeness.match(2 * familiar, _TYPICAL, number))
+    for where, other in matches.items():
+        if other != name and other in model.devices:
             raise RadioprintError(
-                f"{dataset.sources[number].capture.name}: matches {names[other]}, which is already enrolled, so the "
-                f"model could not tell {name} from it. Check whose capture it is; to rename a radio, revoke it first."
+                f"{where}: matches {other}, which is already enrolled, so the model could not tell {name} from it. "
+                "Check whose capture it is. To rename a radio, revoke it first; if it really is another, add --force."
             )
-    recognised = (nearest == (names.index(name) if name in names else -1)) & (p_values >= DEFAULT_FALSE_REJECT)
-    if name in model.devices and np.average(recognised, weights=counts) < 0.5:
-        log.warning("These captures were not recognised as %s before. From now on they are.", name)
-    votes = np.bincount(nearest, counts * matched, len(names)) / counts.sum()
-    return names[votes.argmax()] if votes.max() > 0.5 and votes.argmax() >= scorer.known else None
+
+
+def _listed(sources: Sequence[Source]) -> str:
+    return sources[0].capture.name + f" and {len(sources) - 1} more" * (len(sources) > 1)
 
 
 def _with_addresses(model: "Model", name: str, dataset: Dataset, given: str | None) -> dict[str, list[str]]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from radioprint.model.decision import Decision
+from radioprint.model.pipeline import DEFAULT_FALSE_REJECT
 from radioprint.monitor.events import Alarm
 
 MOST_SUSPECTS = 4096
@@ -31,20 +32,21 @@ class Rule:
     sure: float = 1e-4
     """An unknown decision with this p-value or less is a whole point."""
     least: float = 0.05
-    """What one at 0.05 or above adds. Between the two it goes by the logarithm."""
+    """What one at the default false-reject rate adds. Below that it goes by the logarithm."""
     mistaken: float = 0.7
-    """What a decision adds that names another known radio than the address's owner."""
+    """What a decision adds whose nearest radio is not the address's owner."""
     doubt: float = 0.1
     """The factor for a spoof on a frequency at which the owner was never enrolled, where it may well look different."""
     relief: float = 0.3
     """What each good decision of the radio in question takes away."""
 
-    def points(self, decision: Decision) -> float:
-        factor = 1.0 if decision.unenrolled_frequency is None else self.doubt
-        if decision.device is not None:
-            return factor * self.mistaken
-        depth = math.log(max(decision.p_value, self.sure) / 0.05) / math.log(self.sure / 0.05)
-        return factor * (self.least + (1 - self.least) * max(0.0, depth))
+    def points(self, decision: Decision, owners: Sequence[str], false_reject: float) -> float:
+        depth = math.log(max(decision.p_value, 1e-300) / false_reject) / math.log(self.sure / DEFAULT_FALSE_REJECT)
+        least = min(self.least * false_reject / DEFAULT_FALSE_REJECT, self.relief)  # a stricter user asks for more
+        points = 1.0 if decision.p_value <= self.sure else least + (1 - least) * min(1.0, max(0.0, depth))
+        if decision.spoofed and decision.nearest not in owners:
+            points = max(points, self.mistaken)
+        return points * (1.0 if decision.unenrolled_frequency is None else self.doubt)
 
 
 class Suspect(NamedTuple):
@@ -76,8 +78,9 @@ class _Case:
 class Alarms:
     """Gathers the evidence against each suspect."""
 
-    def __init__(self, rule: Rule | None = None) -> None:
+    def __init__(self, rule: Rule | None = None, false_reject: float | None = None) -> None:
         self._rule = rule or Rule()
+        self._false_reject = max(false_reject or 0, DEFAULT_FALSE_REJECT)
         self._cases: OrderedDict[Suspect, _Case] = OrderedDict()
         self._good: dict[str, dict[str, float]] = {"stranger": defaultdict(float), "spoof": defaultdict(float)}
 
@@ -96,7 +99,7 @@ class Alarms:
         fading, excuses = 0.5 ** ((now - case.updated) / HALF_LIFE), good[case.alibi] - case.alibi_count
         left = max(0.0, fading * case.points - rule.relief * excuses)
         clear = max(0.0, fading * case.clear_points - _CLEAR_RELIEF * excuses)
-        points, most = share * rule.points(decision), _CEILING * rule.threshold
+        points, most = share * rule.points(decision, owners, self._false_reject), _CEILING * rule.threshold
         case.points = min(left + points, most)
         case.clear_points = min(clear + points * (decision.p_value <= rule.sure), most)
         case.decisions = case.decisions + 1 if left or clear else 1

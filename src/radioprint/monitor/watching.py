@@ -34,6 +34,8 @@ from radioprint.signal.windows import Windows
 
 log = logging.getLogger(__name__)
 
+_LONG_PIECE, _CLEAR = 1 << 15, 0.005  # samples, and a p-value
+
 
 class Watch(Iterator[Event]):
     """The events of a source. It connects when the first is asked for."""
@@ -107,7 +109,7 @@ def watch(
         receiver = Receiver(open_csi_source(source), 1, silence, Status("frames"))
         clips, feed = CsiClips(front_end.subcarriers), CsiFeed(receiver, front_end, pause)
     keeper = None if keep is None else Keeper(clips, Path(keep), 1e6 * keep_limit)
-    run = _Run(CurrentModel(model), receiver, feed, keeper, fuse, false_reject)
+    run = _Run(CurrentModel(model), receiver, feed, keeper, fuse, false_reject, Alarms(false_reject=false_reject))
     return Watch(run.events(None if mqtt is None else Publisher(mqtt)), receiver)
 
 
@@ -119,8 +121,8 @@ class _Run:
     keeper: Keeper | None
     fuse: int | None
     false_reject: float | None
+    alarms: Alarms
     strangers: Strangers = field(default_factory=Strangers)
-    alarms: Alarms = field(default_factory=Alarms)
     counted: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=32))
 
     def events(self, publisher: Publisher | None) -> Generator[Event, None, None]:
@@ -176,13 +178,16 @@ class _Run:
                 yield alarm
 
     def _share(self, model: Model, decision: Decision, group: int) -> float:
-        """How much of a usual decision this is. Cutting the same signal finer gives no more evidence."""
+        """How much of a usual decision this is. Cutting the same signal finer gives no more evidence.
+
+        But a sender that never pauses, and is clearly no known radio, need not be heard for seconds on end.
+        """
         front_end = model.pipeline.front_end
         if not isinstance(front_end, IqFrontEnd):
             return min(1.0, decision.count / DEFAULT_FRAMES)
         if self.fuse:
             if (second := (group, math.floor(decision.start / front_end.sample_rate))) in self.counted:
-                return 0.0
+                return min(1.0, decision.count / _LONG_PIECE) * (decision.p_value < _CLEAR)
             self.counted.append(second)
         return 1.0
 
