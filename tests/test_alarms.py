@@ -73,3 +73,15 @@ def test_a_higher_false_reject_rate_only_makes_alarms_sooner():
     assert first(0.3, stranger(0.02)) < first(0.05, stranger(0.02))
     named = GOOD._replace(device="b", nearest="b", p_value=0.1, claimed=ADDRESS, spoofed=True)
     assert first(0.3, named._replace(device=None)) == first(0.05, named)
+
+
+def test_a_stranger_with_its_own_address_does_not_hide_behind_a_busy_radio():
+    def alarms(addresses):
+        rule, faint = Alarms(), stranger(0.02)
+        heard = [
+            d for address in addresses for d in [faint._replace(claimed=address), *[GOOD._replace(claimed="g")] * 9]
+        ]
+        return sum(bool(rule.add(decision, [], 1.0, 0)) for decision in heard)
+
+    assert alarms([ADDRESS] * 100) == 1
+    assert alarms(["g"] * 100) == alarms(map(str, range(100))) == 0  # false rejects, also under changing addresses

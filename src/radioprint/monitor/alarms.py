@@ -73,6 +73,8 @@ class _Case:
     alibi: str = ""
     """The address, or the known radio nearest to the stranger, whose good decisions count against the case."""
     alibi_count: float = 0.0
+    claimed: str | None = None
+    """The address of its last decision."""
 
 
 class Alarms:
@@ -83,6 +85,7 @@ class Alarms:
         self._false_reject = max(false_reject or 0, DEFAULT_FALSE_REJECT)
         self._cases: OrderedDict[Suspect, _Case] = OrderedDict()
         self._good: dict[str, dict[str, float]] = {"stranger": defaultdict(float), "spoof": defaultdict(float)}
+        self._since: OrderedDict[str, float] = OrderedDict()  # good decisions under an address since its last bad one
 
     def add(self, decision: Decision, owners: Sequence[str], share: float, now: float) -> Alarm | None:
         """Weigh a decision, which counts as `share` of a whole one. `owners` are those of its address."""
@@ -91,12 +94,21 @@ class Alarms:
             self._good["stranger"][decision.nearest] += share
             if owners and decision.claimed:
                 self._good["spoof"][decision.claimed] += share
+            elif decision.claimed in self._since:
+                self._since[decision.claimed] += share
             return None
         case, good = self._cases.pop(suspect, None) or _Case(updated=now), self._good[suspect.kind]
         self._cases[suspect] = case
         if len(self._cases) > MOST_SUSPECTS:
             self._cases.popitem(last=False)
         fading, excuses = 0.5 ** ((now - case.updated) / HALF_LIFE), good[case.alibi] - case.alibi_count
+        if suspect.kind == "stranger" and decision.claimed:
+            # What keeps one address is excused only by what is heard under it, not by another sender that it resembles.
+            own = self._since.pop(decision.claimed, None)
+            excuses = excuses if own is None or case.claimed != decision.claimed else own
+            self._since[decision.claimed], case.claimed = 0.0, decision.claimed
+            if len(self._since) > MOST_SUSPECTS:
+                self._since.popitem(last=False)
         left = max(0.0, fading * case.points - rule.relief * excuses)
         clear = max(0.0, fading * case.clear_points - _CLEAR_RELIEF * excuses)
         points, most = share * rule.points(decision, owners, self._false_reject), _CEILING * rule.threshold
