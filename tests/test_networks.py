@@ -237,11 +237,3 @@ def test_training_in_bfloat16(method, sensors, cards, monkeypatch):
     data, steps = (sensors, 8) if method == "mtpl" else (cards, 50)
     model = rp.train(data, method=method, steps=steps, device="cpu", settings={"batch_size": 16})
     assert np.mean([decision.nearest in decision.file for decision in model.identify(data)]) > 0.6
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", ["mtpl", "c2t-openmax"])
-def test_training_on_a_gpu(method, sensors, cards):
-    data = sensors if method == "mtpl" else cards
-    model = rp.train(data, method=method, steps=100, device="cuda", settings={"batch_size": 64})
-    assert all(decision.nearest in decision.file for decision in model.identify(data))

@@ -1,6 +1,7 @@
 """The processes that share one training: one alone, or those that `torchrun` started."""
 
 import atexit
+import logging
 import os
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,6 +11,8 @@ import torch
 from torch import distributed, nn
 
 from radioprint.errors import RadioprintError
+
+log = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
 
@@ -40,6 +43,7 @@ class Team:
         if not distributed.is_initialized():
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
             atexit.register(distributed.destroy_process_group)
+        log.info("Sharing the training between %d processes", distributed.get_world_size())
         return cls(device, distributed.get_rank(), distributed.get_world_size())
 
     def share(self, count: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:

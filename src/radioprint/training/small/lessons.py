@@ -39,7 +39,7 @@ def alter(windows: Tensor, generator: torch.Generator) -> Tensor:
     padded = functional.pad(signal, (_ECHOES, 0))
     for delay in range(_ECHOES):
         signal = signal + echoes[:, delay, None] * padded[:, _ECHOES - delay :][:, :length]
-    offset = noise(1).real * 10 ** (2.5 * decades - 3.35) * (shifted < 0.5)  # in cycles a sample
+    offset = noise(1).real * 10 ** (3.3 * decades - 3.3) * (shifted < 0.5)  # in cycles a sample
     turns = torch.polar(torch.ones(1), 2 * math.pi * (phase + offset * torch.arange(length)))
     return torch.view_as_real(_unit(_unit(signal) * turns + noise(length) * 10 ** (1.3 * level - 2)))
 

@@ -53,12 +53,12 @@ class Pruned(Small):
 
 
 class FilterBank(Small):
-    """For I/Q: the mean power behind each of 64 learned filters of 16 samples, then a small dense network.
+    """For I/Q: the mean power behind each of some learned filters of 16 samples, then a small dense network.
 
     The filters are real and have a bias, so they see the spectrum, the carrier offset, I/Q imbalance and leakage.
     """
 
-    def __init__(self, outputs: int, filters: int = 64, rank: int = 16) -> None:
+    def __init__(self, outputs: int, filters: int, rank: int = 16) -> None:
         super().__init__()
         self.filters = nn.Parameter(torch.randn(4 * HOP + 1, filters) / 10)
         self.norm = nn.BatchNorm1d(filters)

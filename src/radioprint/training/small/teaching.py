@@ -72,7 +72,7 @@ class School:
                 small = prune(trained, SLIM_WIDTHS, lessons.draw(count, np.random.default_rng(seed))[0])
                 small.rescale(1 / lessons.scale, -lessons.shift / lessons.scale)
             elif kind == "iq":
-                small = FilterBank(outputs)
+                small = FilterBank(outputs, 64 if width >= 256 else 32)  # a short window has a smaller teacher
             elif form.name == "slim":
                 small = PlainCsi(width, outputs, channels=32, hidden=64, strides=(1, 1, 2, 1, 1))
             else:
