@@ -1,22 +1,34 @@
+import contextlib
+import functools
 import json
+import operator
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from signals import SENSORS, STRANGER, card_frames, pulse_rows, transmission
+from signals import SENSORS, STRANGER, card_frames, pulse_rows, transmission, write
 
 import radioprint as rp
+from radioprint.simulate import simulate_iq
 
 RELEASED = sorted((Path(__file__).parent / "models").glob("*.radioprint"))
+ODD_VALUES = [None, -1, 0, 2, 10**9, 0.5, float("nan"), "", "x", [], [1], ["x"], {}, {"array": "calibration.ranks"}]
 
 
 def probe(model):
     """What the released models are asked. Their answers are kept beside them."""
     if model.pipeline.front_end.kind == "csi":
         return [d for card in (0, 2, 7) for d in model.identify(card_frames(card, 8, 99), fuse=4)]
+    if model.pipeline.front_end.window > 1000:
+        packets = [
+            next(r for r in simulate_iq(radios=n, sessions=1, packets=1) if r.device == f"radio0{n}") for n in (1, 5)
+        ]
+        return [d for packet in packets for d in model.identify(packet.samples)]
     window = model.pipeline.front_end.window
     return [
         d for offset in (SENSORS["attic"], STRANGER) for d in model.identify(pulse_rows(offset, 8, 99, window), fuse=4)
@@ -92,3 +104,69 @@ def test_the_model_holds_its_input(model_file):
     [summary] = rp.inspect(model_file)
     assert (summary["format_version"], summary["sample_rate"], summary["window"]) == (2, 250_000, 96)
     assert rp.load(model_file).identify(transmission(SENSORS["cellar"], 5))[0].device == "cellar"
+
+
+def places(value, path=()):
+    """The path to every value in a manifest."""
+    items = value.items() if isinstance(value, dict) else list(enumerate(value))[:1] if isinstance(value, list) else ()
+    return [path] * bool(path) + [place for key, item in items for place in places(item, (*path, key))]
+
+
+@pytest.mark.parametrize("path", [p for p in RELEASED if "auto" in p.stem or "2-mtpl" in p.stem], ids=lambda p: p.stem)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # what becomes NaN is unknown
+@settings(max_examples=120)
+@given(data=st.data())
+def test_a_model_with_any_field_changed_is_refused_or_works(path, tmp_path_factory, data):
+    def change(manifest, _):
+        *parents, last = data.draw(st.sampled_from(places(manifest)))
+        functools.reduce(operator.getitem, parents, manifest)[last] = data.draw(st.sampled_from(ODD_VALUES))
+
+    target = rewritten(path, tmp_path_factory.getbasetemp() / "changed.radioprint", change)
+    with contextlib.suppress(rp.RadioprintError):
+        model = rp.load(target)
+        assert all(d.device in (None, *model.devices) and 0 <= d.p_value <= 1 for d in probe(model))
+        json.dumps(rp.inspect(target))
+        model.revoke(model.devices[0]).save(target)
+
+
+def test_a_model_past_the_limits_is_refused_unread(model_file, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "m.radioprint", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("manifest.json", b" " * (1 + (1 << 26)))
+    with pytest.raises(rp.RadioprintError, match="past the limits"):
+        rp.load(path)
+
+
+KILLER = """
+import os, random, shutil, signal, sys, time
+import radioprint as rp
+import radioprint.model.enrolment
+from radioprint.cli.enrolling import enroll
+
+old, path, capture = sys.argv[1:]
+random.seed(0)
+usual = None
+for _ in range(101):
+    shutil.copy(old, path)
+    began = time.perf_counter()
+    if not (child := os.fork()):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        enroll(path, "new", [capture])
+        os._exit(0)
+    if usual:
+        time.sleep(usual)
+        os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+    done = "new" in rp.load(path).devices
+    print(done, flush=True)
+    # The kills close in on the moment at which the file is written.
+    usual = (usual or time.perf_counter() - began) * random.uniform(*((0.7, 1) if done else (1, 1.4)))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_hundred_kills_of_enroll_each_leave_a_model(model_file, tmp_path):
+    capture = write(tmp_path / "g_250k.cf32", transmission(STRANGER))
+    line = [sys.executable, "-c", KILLER, model_file, tmp_path / "m.radioprint", capture]
+    outcomes = subprocess.run(line, capture_output=True, text=True, check=True).stdout.split()
+    assert len(outcomes) == 101
+    assert min(outcomes.count("True"), outcomes.count("False")) > 10

@@ -1,6 +1,7 @@
 """The model file: a zip of a JSON manifest, safetensors arrays and, for a network, an ONNX graph. No pickle."""
 
 import dataclasses
+import functools
 import io
 import json
 import zipfile
@@ -15,6 +16,7 @@ from radioprint.errors import RadioprintError
 from radioprint.files import check_writable, write_whole
 from radioprint.model.network import NetworkEncoder
 from radioprint.model.pipeline import Pipeline
+from radioprint.model.schema import HEADER, check_fields, check_header, check_pipeline
 from radioprint.scoring.calibration import Calibration
 from radioprint.scoring.classifiers import AutoencoderScorer, ReciprocalPointScorer, ReconstructionScorer, SoftmaxScorer
 from radioprint.scoring.distances import NeighbourScorer, OneClassScorer, StandardisedScorer
@@ -33,8 +35,7 @@ from radioprint.signal.ofdm_grid import OfdmGrid
 from radioprint.signal.traits import Traits
 
 FORMAT_VERSION = 2
-HEADER = ("method", "devices", "revoked", "addresses", "frequencies", "training")
-MAX_BYTES = 1 << 30
+MAX_BYTES, MAX_MANIFEST_BYTES = 1 << 30, 1 << 26
 _ADDED_IN_2: dict[str, Any] = {"revoked": [], "frequencies": {}, "radius": 0.0}
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.safetensors"
 
@@ -70,6 +71,7 @@ def write_model(name: str, header: dict[str, Any], pipeline: Pipeline) -> None:
 
     manifest = {"format": "radioprint", "format_version": FORMAT_VERSION, **header, **pack_fields(pipeline, "")}
     members |= {_MANIFEST: json.dumps(manifest, indent=1).encode(), _ARRAYS: safetensors.numpy.save(arrays)}
+    _check_sizes(name, {member: len(data) for member, data in members.items()})
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for member in sorted(members):
@@ -108,10 +110,9 @@ def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
         if not zipfile.is_zipfile(file):
             raise foreign
         with zipfile.ZipFile(file) as archive:
-            if sum(info.file_size for info in archive.infolist()) > MAX_BYTES:
-                raise RadioprintError(f"{name}: unpacks to over {MAX_BYTES >> 30} GiB, which no model does.")
-            manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else {}
-            if manifest.get("format") != "radioprint":
+            _check_sizes(name, {info.filename: info.file_size for info in archive.infolist()})
+            manifest = json.loads(_read(archive, _MANIFEST)) if _MANIFEST in archive.namelist() else {}
+            if not isinstance(manifest, dict) or manifest.get("format") != "radioprint":
                 raise foreign
             if manifest["format_version"] > FORMAT_VERSION:
                 raise RadioprintError(
@@ -121,24 +122,45 @@ def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
             return _unpack(_ADDED_IN_2 | manifest if manifest["format_version"] == 1 else manifest, archive)
 
 
+def _check_sizes(name: str, sizes: dict[str, int]) -> None:
+    if sum(sizes.values()) > MAX_BYTES or sizes.get(_MANIFEST, 0) > MAX_MANIFEST_BYTES:
+        raise RadioprintError(
+            f"{name}: is past the limits for a model: {MAX_BYTES >> 30} GiB unpacked, and "
+            f"{MAX_MANIFEST_BYTES >> 20} MiB of names and records. Use fewer radios in one model."
+        )
+
+
+def _read(archive: zipfile.ZipFile, member: str) -> bytes:
+    """No more than its stated size is unpacked, whatever the packed data holds."""
+    info = archive.getinfo(member)
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is packed by an unusual method")
+    with archive.open(info) as file:
+        return file.read(info.file_size + 1)
+
+
 def _unpack(manifest: dict[str, Any], archive: zipfile.ZipFile) -> tuple[dict[str, Any], Pipeline]:
-    arrays = safetensors.numpy.load(archive.read(_ARRAYS))
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("its arrays hold values that are not numbers")
+    arrays, read = safetensors.numpy.load(_read(archive, _ARRAYS)), functools.cache(functools.partial(_read, archive))
 
     def unpack(value: Any) -> Any:
         match value:
             case {"array": key}:
                 return arrays[key]
             case {"member": member}:
-                return archive.read(member)
+                return read(member)
             case {"kind": kind, **fields}:
-                return PARTS[kind](**{str(key): unpack(item) for key, item in fields.items()})
+                return build(PARTS[kind], fields)
             case list():
                 return tuple(value)
         return value
 
-    pipeline = Pipeline(**{field.name: unpack(manifest[field.name]) for field in dataclasses.fields(Pipeline)})
-    header = {key: unpack(manifest[key]) for key in ("method", "devices", "revoked")}
-    pipeline.check(len(header["devices"]))
-    return header | {key: dict(manifest[key]) for key in ("addresses", "frequencies", "training")}, pipeline
+    def build(part: Any, packed: dict[Any, Any]) -> Any:
+        fields = {key: unpack(value) for key, value in packed.items()}
+        check_fields(part, fields)
+        return part(**fields)
+
+    header = {key: tuple(manifest[key]) if isinstance(manifest[key], list) else manifest[key] for key in HEADER}
+    check_header(header)
+    pipeline = build(Pipeline, {field.name: manifest[field.name] for field in dataclasses.fields(Pipeline)})
+    check_pipeline(pipeline, len(header["devices"]), len(header["revoked"]))
+    return header, pipeline

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from numbers import Real
 from typing import Any, Self
 
@@ -20,8 +21,9 @@ from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
 from radioprint.model.devices import on_device
-from radioprint.model.file import HEADER, read_model, write_model
+from radioprint.model.file import read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
+from radioprint.model.schema import HEADER
 from radioprint.scoring.strangers import Strangers
 from radioprint.signal.front_end import NO_SENDER, CsiFrontEnd
 
@@ -55,11 +57,19 @@ class Model:
         """Write the model to one file. An existing file is replaced only once the new one is whole."""
         write_model(os.fspath(path), {name: getattr(self, name) for name in HEADER}, self.pipeline)
 
+    def export(self, path: PathLike, *, false_reject: float | None = None) -> None:
+        """Write one ONNX graph from windows to decisions, which runs in plain ONNX Runtime.
+
+        `false_reject` is as for `identify`, and is fixed in the graph. Only an earlier export is ever replaced.
+        """
+        import_module("radioprint.training.edge").export(self, os.fspath(path), false_reject)
+
     def enroll(
         self,
         name: str,
         *data: PathLike | ArrayLike,
         address: str | None = None,
+        force: bool = False,
         format: str | None = None,
         sample_rate: float | None = None,
         bandwidth: int | None = None,
@@ -71,12 +81,13 @@ class Model:
         Args:
             data: Files, folders or arrays, as for `identify`, that hold this radio alone.
             address: In CSI of several senders, the radio's own.
+            force: Enrol it even though the captures match another enrolled radio.
         """
         from radioprint.model.enrolment import enrolled
 
         hints = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth)
         captures = (self._open(file, item, hints) for item in data for file in _files(item))
-        vars(self).update(enrolled(self, name, captures, address))
+        vars(self).update(enrolled(self, name, captures, address, force))
         return self
 
     def revoke(self, name: str) -> Self:
