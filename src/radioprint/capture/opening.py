@@ -37,6 +37,15 @@ READERS: dict[str, Callable[[str], Recording]] = {
     ".pickle": wisig.open_wisig,
 }
 _EITHER_KIND = {".npz", ".mat"}
+TEXT = (".txt", ".log", ".csv", ".tsv")
+_REMEDIES = {
+    **dict.fromkeys((".gz", ".xz", ".bz2", ".zst", ".zip", ".7z", ".tar", ".tgz"), "is packed. Unpack it first."),
+    **dict.fromkeys((".xls", ".xlsx", ".ods"), "is a spreadsheet. Save it as 'CSV UTF-8'."),
+    **dict.fromkeys(
+        TEXT,
+        "is not an ESP32 log, whose lines have CSI_DATA, the sender's address and a list in brackets, in that order.",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +121,8 @@ def _dispatch(name: str, hints: Hints) -> Capture:
         return READERS[suffix](name)
     if given:
         return raw.open_raw(name, given)
+    if suffix in _REMEDIES:
+        raise RadioprintError(f"{name}: {_REMEDIES[suffix]}")
     cause = "its name does not say the sample type" if suffix in raw.UNTYPED_EXTENSIONS else "is not a known format"
     raise RadioprintError(f"{name}: {cause}. For raw I/Q, give --format ({', '.join(raw.SAMPLE_TYPES)}) and --rate.")
 

@@ -1,10 +1,12 @@
 """Who sent what. A manifest outranks a capture's own labels, which outrank folders."""
 
 import logging
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from radioprint.capture.csi import from_array
 from radioprint.capture.folders import find_captures, is_table
 from radioprint.capture.frames import CsiCapture, format_address
+from radioprint.capture.limits import check_count
 from radioprint.capture.opening import Capture, Hints, array_recording, as_array, open_capture
 from radioprint.capture.recording import Label, Recording
 from radioprint.dataset.manifest import EVERY_SENDER, Row, normal_address, read_manifest
@@ -22,7 +25,14 @@ from radioprint.signal.windows import MIN_WINDOW, Windows
 log = logging.getLogger(__name__)
 
 UNLABELLED = -1
+MOST_DEVICES = 100_000
 _MAIN_SENDER_SHARE = 0.8
+_OCCASION = re.compile(
+    r"(day|week|session|run|take|trial|round)[ _-]?\d+|(mon|tues|wednes|thurs|fri|satur|sun)day"
+    r"|mon|tue|wed|thu|fri|sat|sun"
+    r"|20\d\d[._-]?(0\d|1[0-2])[._-]?[0-3]\d([ _t-].*)?|\d\d?[._-]\d\d?[._-]20\d\d",
+    re.IGNORECASE,
+)
 
 Labeller = Callable[[Windows, int], NDArray[np.int64]]
 
@@ -57,10 +67,12 @@ def find_sources(data: str, hints: Hints) -> list[Source]:
         captures = (open_capture(name, hints) for name in find_captures(data))
         sources = [label_by_folders(part, Path(data)) for capture in captures for part in _parts(capture)]
         _check_depths(sources, Path(data))
+        _check_order(sources, Path(data))
         # Folders that share no device, such as one for each sender, say nothing of sessions.
         heard = {(device, source.session) for source in sources for device in source.devices}
         if len(heard) == len(dict(heard)) == len({session for _, session in heard}) > 1:
             sources = [replace(source, session=source.capture.session) for source in sources]
+    _check_devices(data, {device for source in sources if not source.overheard for device in source.devices})
     return [_composed(source) for source in sources]
 
 
@@ -85,6 +97,7 @@ def array_sources(
     rows = defaultdict(list)
     for row, (label, day) in enumerate(zip(names, days, strict=True)):
         rows[str(label), None if day is None else str(day)].append(row)
+    _check_devices("The array", {device for device, _ in rows})
     sources = []
     for (device, session), chosen in rows.items():
         part = values[chosen]
@@ -120,6 +133,23 @@ def _check_depths(sources: list[Source], root: Path) -> None:
             )
 
 
+def _check_order(sources: list[Source], root: Path) -> None:
+    """Taking `device/day/file` for `session/device/file` would train a model that tells the days apart."""
+    folders = [Path(source.capture.name).relative_to(root).parts[:-1] for source in sources]
+    nested = [parts for parts, s in zip(folders, sources, strict=True) if len(parts) > 1 and s.devices == parts[-1:]]
+    if nested and all(_OCCASION.fullmatch(parts[-1]) and not _OCCASION.fullmatch(parts[-2]) for parts in nested):
+        outer, inner = nested[0][-2:]
+        raise RadioprintError(
+            f"{root.joinpath(*nested[0])}: the folder that holds the captures names the device, but {inner} looks like "
+            f"a session. Arrange them as {inner}/{outer}, or list them in a manifest with the columns path, device and "
+            "session."
+        )
+
+
+def _check_devices(name: str, devices: Collection[str]) -> None:
+    check_count(name, len(devices), MOST_DEVICES, "devices", "Check that the labels name radios, not transmissions.")
+
+
 def _parts(capture: Capture) -> tuple[Capture, ...]:
     return capture.parts if isinstance(capture, Recording) and capture.parts else (capture,)
 
@@ -150,8 +180,10 @@ def _own_labels(capture: Capture) -> Source | None:
 
 def _from_manifest(name: str, hints: Hints) -> list[Source]:
     listed: dict[Path, tuple[str, list[Row]]] = {}
-    for row in read_manifest(name):
-        for path in find_captures(row.path):
+    table, captures_in = read_manifest(name), cache(find_captures)
+    _check_devices(name, {row.device for row in table})
+    for row in dict.fromkeys(table):
+        for path in captures_in(row.path):
             listed.setdefault(Path(path).resolve(), (path, []))[1].append(row)
     sources = []
     for path, rows in listed.values():
@@ -236,15 +268,16 @@ def _by_address(capture: Capture, names: dict[str, str]) -> Source:
 
 
 def _by_stretch(capture: Capture, labels: tuple[Label, ...]) -> Source:
-    devices = tuple(dict.fromkeys(label.device for label in labels))
+    devices = {device: place for place, device in enumerate(dict.fromkeys(label.device for label in labels))}
     starts, ends = np.array([label[:2] for label in labels]).T.copy()
-    places = np.array([devices.index(label.device) for label in labels])
+    places = np.array([devices[label.device] for label in labels])
     reach = np.maximum.accumulate(ends)  # labels are in order of start
 
     def label(batch: Windows, extent: int) -> NDArray[np.int64]:
         """A window belongs to the label that covers nearly all of it, unless another device's label touches it."""
         low, high = (batch.start.min(), batch.start.max() + extent) if len(batch) else (0, 0)
-        near = slice(np.searchsorted(reach, low, "right"), np.searchsorted(starts, high))
+        first = np.searchsorted(reach, low, "right")
+        near = first + np.flatnonzero(ends[first : np.searchsorted(starts, high)] > low)
         found, mixed = np.full(len(batch), UNLABELLED), np.zeros(len(batch), bool)
         touched = found.copy()
         for start, end, place in zip(starts[near], ends[near], places[near], strict=True):
@@ -253,7 +286,7 @@ def _by_stretch(capture: Capture, labels: tuple[Label, ...]) -> Source:
             touched[share > 0.05], found[share >= 0.9] = place, place
         return np.where(mixed, UNLABELLED, found)
 
-    return Source(capture, devices, label)
+    return Source(capture, tuple(devices), label)
 
 
 def _composed(source: Source) -> Source:
@@ -261,5 +294,6 @@ def _composed(source: Source) -> Source:
     return replace(
         source,
         devices=tuple(unicodedata.normalize("NFC", device) for device in source.devices),
+        session=source.session and unicodedata.normalize("NFC", source.session),
         addresses={address: unicodedata.normalize("NFC", device) for address, device in source.addresses.items()},
     )

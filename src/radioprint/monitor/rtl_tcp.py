@@ -1,5 +1,6 @@
 """A client of ``rtl_tcp``: a greeting, commands of five bytes, and then cu8 without end."""
 
+import logging
 import math
 import socket
 import struct
@@ -8,6 +9,8 @@ import time
 from radioprint.errors import RadioprintError
 from radioprint.monitor.addresses import host_and_port
 from radioprint.monitor.receiver import READ_BYTES, Blocks, Source
+
+log = logging.getLogger(__name__)
 
 _FREQUENCY, _RATE, _GAIN_MODE, _GAIN = 1, 2, 3, 4
 _GREETING_BYTES = 12
@@ -24,6 +27,14 @@ def rtl_tcp(url: str, sample_rate: float, frequency: float | None, gain: float |
         raise RadioprintError(f"{url}: rtl_tcp cannot be tuned past 4.29 GHz. Use another receiver, through zmq://.")
     if gain is not None and not (math.isfinite(gain) and abs(gain) <= 100):
         raise RadioprintError(f"--gain cannot be {gain!r}. Give decibels, such as 28.")
+    if not (225_000 < sample_rate <= 300_000 or 900_000 < sample_rate <= 3_200_000):
+        # Other receivers speak this protocol too, and no server answers a command.
+        log.warning(
+            "%s: an RTL-SDR cannot sample at %.10g S/s, and rtl_tcp then keeps its old rate without a word. "
+            "Train at 225,001 to 300,000 S/s or 900,001 to 3,200,000.",
+            url,
+            sample_rate,
+        )
     commands = {_RATE: sample_rate, _FREQUENCY: frequency, _GAIN_MODE: gain is not None}
     if gain is not None:
         commands[_GAIN] = 10 * gain

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator
 from dataclasses import replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 
 from radioprint.capture.csi.arrays import array_capture
 from radioprint.capture.frames import CsiCapture
+from radioprint.capture.limits import check_unpacked
 from radioprint.errors import RadioprintError
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HDF5_ERRORS = (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError)
 _TONES = 52
 _PLACES = ("d3", "d10", "d12", "d16", "p1", "p2", "p3", "outdoor", "mobilenlos")
-_CARD = re.compile(r"(?:mt7601|mt7612|rt3070|8811cu|8821cu|rt8822|ar9271|ax200)c\d+")
+_CARD = re.compile(r"(?:mt7601|mt7612|rt3070|8811cu|8821cu|rt8822|ar9271|ax200)c\d+|ux3h|xdn6000h|esp32c5")
 _PLACE = re.compile(rf"(?<![a-z])({'|'.join(_PLACES)})(?!\d)")
 
 
@@ -33,7 +35,7 @@ def open_deepcrf(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | 
             if not isinstance(variable, h5py.Dataset):
                 return None
             stored: tuple[int, ...] = tuple(variable.shape or [])
-            dtype = variable.dtype
+            dtype, chunk = variable.dtype, variable.chunks or ()
     except _HDF5_ERRORS:
         return None
     if len(stored) not in (2, 3) or _TONES not in (stored[0], stored[-1]):
@@ -41,6 +43,7 @@ def open_deepcrf(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | 
             f"{path}: `CSI` has size {stored[::-1]}, not {_TONES} subcarriers × chains × frames. "
             "Save other CSI as `csi` in an .npz file, frames first."
         )
+    check_unpacked(path, max(prod(stored), prod(chunk)) * dtype.itemsize)
     frames_first = stored[-1] == _TONES  # as MATLAB stores it; a file written from Python can have the axes reversed
     in_parts = dtype.names == ("real", "imag")
 

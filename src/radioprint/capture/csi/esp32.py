@@ -1,5 +1,6 @@
 """Serial logs and CSV files from an ESP32: `CSI_DATA`, some columns, then a list of (imaginary, real) integers."""
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,14 +19,17 @@ from radioprint.capture.csi.tones import channel_frequency, interpolate
 _ADDRESS = rb"(?:[0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}"
 _START = re.compile(rb'CSI_DATA"? *[,;\t]')
 _SIGN = re.compile(_START.pattern + rb"[^\r\n]{0,300}?(?:\[|" + _ADDRESS + rb")")
-_HEADER = re.compile(rb'mac"? *[,;\t] *"?(rssi\b[^\[]*)', re.IGNORECASE)
-_FROM_ADDRESS = re.compile(rb"(" + _ADDRESS + rb')"? *[,;\t]')
-_TO_COMMAS = bytes.maketrans(b";\t", b",,")
+_HEADER = re.compile(rb'mac"? *([,;\t])( *"?rssi\b[^\[]*)', re.IGNORECASE)
+_FROM_ADDRESS = re.compile(rb"(" + _ADDRESS + rb')"? *([,;\t])')
+_QUOTED = re.compile(rb'"[^"]*"')
+_GROUPED = re.compile(rb"-?\d{1,3}(?:(?:\.|\xc2\xa0|\xe2\x80\xaf)\d{3})+")  # thousands, as a spreadsheet shows them
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell saves; all that is read is ASCII with zeros between
 _LONGEST_LINE = 1 << 16
 _LONGEST_COLUMNS = 300
 _DIGITS = 5
 
 _WANTED = (b"sigmode", b"bandwidth", b"secondarychannel", b"channel", b"localtimestamp", b"firstword")
+_TICKS = _WANTED.index(b"localtimestamp")
 _OLDER = (
     b"rssi rate sig_mode mcs bandwidth smoothing not_sounding aggregation stbc fec_coding sgi noise_floor ampdu_cnt "
     b"channel secondary_channel local_timestamp ant sig_len rx_state "
@@ -41,7 +45,11 @@ _KINDS = {0: "legacy", 1: "HT", 3: "VHT"}
 
 def recognises(head: bytes) -> bool:
     """Whether `head` holds a CSI line, or the header of a log that has none yet."""
-    return bool(_SIGN.search(head)) or (head.startswith(b"type,") and b",mac,rssi," in head[:100])
+    if head.startswith(_UTF16):
+        head = head[2:].replace(b"\0", b"")
+    return bool(_SIGN.search(head)) or (
+        head.removeprefix(codecs.BOM_UTF8).startswith(b"type,") and b",mac,rssi," in head[:100]
+    )
 
 
 class _Columns:
@@ -57,8 +65,8 @@ class _Columns:
         names = [name.replace(b"_", b"") for name in names]
         self._pickers[len(names)] = itemgetter(*(names.index(name) if name in names else -1 for name in _WANTED))
 
-    def header(self, text: bytes) -> None:
-        names = _cells(text.lower().replace(b"first_word_invalid", b"first_word"))
+    def header(self, separator: bytes, text: bytes) -> None:
+        names = _cells(text.lower().replace(b"first_word_invalid", b"first_word"), separator)
         last = next(
             (place for place, name in enumerate(names) if name in (b"data", b"csi_data", b"csidata", b"csi")), None
         )
@@ -66,22 +74,30 @@ class _Columns:
             self._learn(names[:last])
             self._familiar = True
 
-    def read(self, text: bytes) -> list[float] | None:
+    def read(self, separator: bytes, text: bytes) -> list[float] | None:
         """The `_WANTED` values; None if the line is broken."""
-        cells = _cells(text)
+        cells = _cells(text, separator)
         pick = self._pickers.get(len(cells) - 1)
         if pick is None:  # someone's own firmware, unless other lines show that this one lost a part
             return None if self._familiar else [float(UNSAID)] * len(_WANTED)
         self._familiar = True
         cells[-1] = b"-1"  # UNSAID, in the empty cell that the list starts in
+        wanted = list(pick(cells))
+        if not wanted[_TICKS].isdigit() and _GROUPED.fullmatch(wanted[_TICKS]):
+            wanted[_TICKS] = re.sub(rb"[^-\d]", b"", wanted[_TICKS])
         try:
-            return list(map(float, pick(cells)))
+            return list(map(float, wanted))
         except ValueError:
             return None
 
 
-def _cells(text: bytes) -> list[bytes]:
-    return text.translate(_TO_COMMAS, b'" ').split(b",")
+def _cells(text: bytes, separator: bytes) -> list[bytes]:
+    """A comma inside a cell, which a spreadsheet puts in numbers, becomes a point."""
+    if separator != b",":
+        text = text.replace(b",", b".")
+    elif text.count(b'"') > 1:
+        text = _QUOTED.sub(lambda cell: cell[0].replace(b",", b"."), text)
+    return text.translate(None, b'" ').split(separator)
 
 
 def parse(stream: BufferedIOBase, skipped: Counter[str]) -> Iterator[list[Batch]]:
@@ -93,13 +109,13 @@ def parse(stream: BufferedIOBase, skipped: Counter[str]) -> Iterator[list[Batch]
             before, *pieces = _START.split(line)  # a lost line end joins two
             if before or not pieces:
                 if header := _HEADER.search(line, 0, len(before) + 9):
-                    columns.header(header[1])
+                    columns.header(header[1], header[2])
                     continue
                 skip(skipped, "broken line", not pieces and line.rstrip(b'" ').endswith(b"]") and _is_tail(line))
             for piece in pieces:
                 opening, closing = piece.find(b"[", 0, _LONGEST_COLUMNS), piece.find(b"]")
                 address = _FROM_ADDRESS.search(piece, 0, opening) if 0 < opening < closing else None
-                if address and (cells := columns.read(piece[address.end() : opening])) is not None:
+                if address and (cells := columns.read(address[2], piece[address.end() : opening])) is not None:
                     rows.append([int(address[1].translate(None, b":-"), 16), *cells])
                     lists.append(piece[opening + 1 : closing])
                 else:
@@ -117,9 +133,10 @@ def _is_tail(line: bytes) -> bool:
 
 
 def _lines(stream: BufferedIOBase) -> Iterator[list[bytes]]:
-    rest = b""
+    rest = stream.read(2)
+    padding = b"\0" * (rest in _UTF16)
     while (more := records.read_block(stream)) != b"":
-        data = rest + (more or b"")
+        data = rest + (more or b"").translate(None, padding)
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - end > _LONGEST_LINE:
             end = max(data.rfind(b"CSI_DATA"), len(data) - _LONGEST_LINE)
@@ -160,6 +177,9 @@ def _batches(
     shapes = counts * sound * (counts % 2 == 0), mode, bandwidths, secondary, channel == UNSAID, ticks == UNSAID
     for (count, sig_mode, bandwidth, side, no_channel, no_time), lines in groups(*shapes):
         pairs = sliding_window_view(integers, count)[firsts[lines]]
+        # Early versions of ESP32-CSI-Tool print the signed bytes as 0 to 255.
+        unsigned = (pairs.min(axis=1, initial=0) == 0) & (pairs.max(axis=1, initial=0) < 256)
+        pairs[unsigned] = pairs[unsigned].astype(np.int8)
         values = to_complex(pairs[:, 1::2], pairs[:, ::2])
         found = list(fields(values, bandwidth, side))
         skip(skipped, "broken line", 0 if found else len(lines))

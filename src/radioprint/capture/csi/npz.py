@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from radioprint.capture.csi.arrays import array_capture
 from radioprint.capture.frames import CsiCapture
-from radioprint.capture.limits import BY_ROWS, check_whole
+from radioprint.capture.limits import check_members, check_unpacked, check_whole
+from radioprint.capture.npy import Header, read_header
 from radioprint.errors import RadioprintError
 
 
@@ -28,14 +29,13 @@ def open_npz(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | None
         members = {"csi.npy": "csi.npy"}  # opening it reports the damage
     if "csi.npy" not in members:
         return None
-    with _array(path, members["csi.npy"]) as (_, shape, by_columns, dtype):
-        pass
-    if by_columns:
-        check_whole(path, prod(shape) * dtype.itemsize, "an array in Fortran order", BY_ROWS)
+    check_members(path, len(members))
+    with _array(path, members["csi.npy"]) as (_, header):
+        shape, by_columns, dtype = header
 
     def slices(step: int) -> Generator[NDArray[Any], None, None]:
-        with _array(path, members["csi.npy"]) as (stream, _, transposed, _):
-            whole = np.frombuffer(stream.read(), dtype).reshape(shape, order="F") if transposed else None
+        with _array(path, members["csi.npy"]) as (stream, _):
+            whole = np.frombuffer(stream.read(header.size), dtype).reshape(shape, order="F") if by_columns else None
             for start in range(0, shape[0], step):
                 size = (min(step, shape[0] - start), *shape[1:])
                 if whole is None:
@@ -46,8 +46,9 @@ def open_npz(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | None
     def optional(member: str) -> NDArray[Any] | None:
         if member not in members:
             return None
-        with _array(path, members[member]) as (stream, _, _, kind):
-            return np.frombuffer(stream.read(), kind)
+        with _array(path, members[member]) as (stream, found):
+            check_whole(path, found.size, member, "Split the capture.", most=1 << 30)
+            return np.frombuffer(stream.read(found.size), found.dtype)
 
     subcarriers, frequency = optional("subcarriers.npy"), optional("frequency.npy")
     return array_capture(
@@ -56,12 +57,14 @@ def open_npz(path: str, head: bytes, bandwidth: int | None) -> CsiCapture | None
 
 
 @contextmanager
-def _array(path: str, member: str) -> Iterator[tuple[IO[bytes], tuple[int, ...], bool, np.dtype[Any]]]:
-    """A member's stream at its first value, its shape, whether it is in Fortran order, and its type."""
+def _array(path: str, member: str) -> Iterator[tuple[IO[bytes], Header]]:
+    """A member's stream at its first value, and its header."""
     try:
         with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-            first_version = np.lib.format.read_magic(stream) == (1, 0)
-            header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
-            yield (stream, *header(stream))
+            size = archive.getinfo(member).file_size
+            check_unpacked(path, size)
+            yield stream, read_header(path, stream, size)
+    except RadioprintError:
+        raise
     except Exception as error:  # zipfile, its decompressors and NumPy's header parser share no narrower type
         raise RadioprintError(f"{path}: cannot read {member} ({error}). Copy or save the archive again.") from error

@@ -1,5 +1,6 @@
 """NumPy, MATLAB and HDF5 files."""
 
+import itertools
 import math
 import zipfile
 from collections.abc import Iterator
@@ -10,21 +11,24 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from radioprint.capture.csi.batch import to_complex
 from radioprint.capture.iq.arrays import Variable, from_variable, pick_samples, tuning_in_variables
 from radioprint.capture.iq.liverpool import open_lora
 from radioprint.capture.iq.names import tuning_in_name
 from radioprint.capture.iq.raw import Opener
-from radioprint.capture.limits import BY_ROWS, check_whole
+from radioprint.capture.limits import check_members, check_unpacked, check_whole
+from radioprint.capture.npy import read_header
 from radioprint.capture.recording import Recording
-from radioprint.errors import RadioprintError
+
+_MATLAB_NUMBERS = ("double", "single", "int", "uint")
 
 
 def open_npy(name: str) -> Recording:
     path = Path(name)
-    return _recording(name, "npy", {"array": _npy(name, lambda: path.open("rb"), path.stat().st_size)})
+    with path.open("rb") as file:
+        return _recording(name, "npy", {"array": _npy(name, file, path.stat().st_size, lambda: path.open("rb"))})
 
 
 def open_npz(name: str) -> Recording:
@@ -33,9 +37,15 @@ def open_npz(name: str) -> Recording:
         with zipfile.ZipFile(name) as archive, archive.open(info) as file:
             yield file
 
+    variables = {}
     with zipfile.ZipFile(name) as archive:
-        members = {info.filename[:-4]: info for info in archive.infolist() if info.filename.endswith(".npy")}
-    return _recording(name, "npz", {k: _npy(name, partial(member, v), v.file_size) for k, v in members.items()})
+        check_members(name, len(archive.infolist()))
+        check_unpacked(name, sum(info.file_size for info in archive.infolist()))
+        for info in archive.infolist():
+            if info.filename.endswith(".npy"):
+                with archive.open(info) as file:
+                    variables[info.filename[:-4]] = _npy(name, file, info.file_size, partial(member, info))
+    return _recording(name, "npz", variables)
 
 
 def open_hdf5(name: str) -> Recording:
@@ -50,41 +60,47 @@ def open_mat(name: str) -> Recording:
         return _recording(name, "mat", _hdf5(name, matlab=True))
     from scipy.io import loadmat, whosmat
 
+    def load(keys: list[str]) -> dict[str, Variable]:
+        loaded = loadmat(name, squeeze_me=True, variable_names=keys)
+        return {key: Variable.of(value) for key, value in loaded.items() if key in keys}
+
     def reloading(key: str, found: Variable) -> Variable:
         """Before v7.3, a variable can only be read whole. It is let go between readings."""
-        return replace(found, read=lambda items: Variable.of(loadmat(name, squeeze_me=True)[key]).read(items))
+        return replace(found, read=lambda items: load([key])[key].read(items))
 
-    size = sum(math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in whosmat(name))
+    listed = whosmat(name)
+    check_members(name, len(listed))
+    numbers = [(key, shape, kind) for key, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)]
+    size = sum(math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in numbers)
     check_whole(name, size, "a MATLAB file before v7.3", "Save it with -v7.3, which is read in blocks.")
-    loaded = {key: Variable.of(value) for key, value in loadmat(name, squeeze_me=True).items() if key[0] != "_"}
-    return _recording(name, "mat", {key: reloading(key, v) if v.holds_iq else v for key, v in loaded.items()})
+    # Cells and structures do not say how large they are, so they are only named.
+    variables = {key: Variable(shape, np.dtype(object), lambda _: iter(())) for key, shape, _ in listed}
+    variables |= load([key for key, _, _ in numbers])
+    return _recording(name, "mat", {key: reloading(key, v) if v.holds_iq else v for key, v in variables.items()})
 
 
 def _recording(name: str, format: str, variables: dict[str, Variable]) -> Recording:
     saved, named = tuning_in_variables(variables), tuning_in_name(Path(name).stem)
-    recording = from_variable(pick_samples(variables, name), name, format)
+    samples = pick_samples(variables, name)
+    recording = from_variable(samples, name, format)
+    check_unpacked(name, samples.size)
     return replace(recording, frequency=saved[0] or named[0], sample_rate=saved[1] or named[1])
 
 
-def _npy(name: str, opener: Opener, size: int) -> Variable:
-    with opener() as file:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, by_columns, dtype = read_header(file)
-        offset = file.tell()
-    shape = shape or (1,)
-    if not dtype.hasobject and size < offset + math.prod(shape) * dtype.itemsize:
-        raise RadioprintError(f"{name}: is cut off: it is too short for its array of shape {shape}. Copy it again.")
-    if by_columns:
-        check_whole(name, size, "an array in Fortran order", BY_ROWS)
+def _npy(name: str, opened: IO[bytes], size: int, opener: Opener) -> Variable:
+    header, offset = read_header(name, opened, size), opened.tell()
+    shape, dtype = header.shape or (1,), header.dtype
 
     def read(items: int) -> Iterator[NDArray[Any]]:
         with opener() as file:
-            if by_columns:
-                yield from Variable.of(npy.read_array(file)).read(items)
-                return
             file.seek(offset)
-            for _ in range(0, shape[0], items):
-                chunk = file.read(items * math.prod(shape[1:]) * dtype.itemsize)
+            if header.by_columns:
+                yield from Variable.of(np.frombuffer(file.read(header.size), dtype).reshape(shape, order="F")).read(
+                    items
+                )
+                return
+            for start in range(0, shape[0], items):
+                chunk = file.read(min(items, shape[0] - start) * math.prod(shape[1:]) * dtype.itemsize)
                 yield np.frombuffer(chunk, dtype).reshape(-1, *shape[1:])
 
     return Variable(shape, dtype, read)
@@ -94,10 +110,14 @@ def _hdf5(name: str, *, matlab: bool) -> dict[str, Variable]:
     import h5py
 
     variables: dict[str, Variable] = {}
+    visited = itertools.count()
 
     def visit(key: str, item: Any) -> None:
-        variables.update({f"{key}/{k}": Variable.of(np.asarray(v)) for k, v in item.attrs.items() if np.isscalar(v)})
-        if isinstance(item, h5py.Dataset) and item.shape == ():
+        check_members(name, next(visited))
+        for attribute in item.attrs:
+            if _is_number(item.attrs.get_id(attribute)):
+                variables[f"{key}/{attribute}"] = Variable.of(np.asarray(item.attrs[attribute]))
+        if isinstance(item, h5py.Dataset) and _is_number(item):
             variables[key] = Variable.of(np.asarray(item[()]))
         elif isinstance(item, h5py.Dataset) and item.shape:
             variables[key] = _dataset(name, item, matlab=matlab)
@@ -108,20 +128,26 @@ def _hdf5(name: str, *, matlab: bool) -> dict[str, Variable]:
     return variables
 
 
+def _is_number(item: Any) -> bool:
+    return item.shape in ((), (1,)) and item.dtype.kind in "fiu"
+
+
 def _dataset(name: str, dataset: Any, *, matlab: bool) -> Variable:
     import h5py
 
-    key, stored = dataset.name, dataset.shape
-    parts = dataset.dtype.names if dataset.dtype.names in (("real", "imag"), ("re", "im"), ("r", "i")) else None
+    key, stored, dtype = dataset.name, dataset.shape, dataset.dtype
+    parts = dtype.names if dtype.names in (("real", "imag"), ("re", "im"), ("r", "i")) else None
     # MATLAB stores its axes in reverse, and a vector as a matrix.
     shape = tuple(n for n in stored[::-1] if n != 1) or (1,) if matlab else stored
     axis = max((i for i, n in enumerate(stored) if n != 1), default=0) if matlab else 0
 
     def read(items: int) -> Iterator[NDArray[Any]]:
         with h5py.File(name) as file:
+            check_unpacked(name, math.prod(file[key].chunks or ()) * dtype.itemsize)  # a chunk is unpacked whole
             for start in range(0, shape[0], items):
                 block = file[key][(slice(None),) * axis + (slice(start, start + items),)]
-                block = block[parts[0]] + 1j * block[parts[1]] if parts else block
+                with np.errstate(over="ignore", invalid="ignore"):
+                    block = to_complex(block[parts[0]], block[parts[1]]) if parts else block
                 yield block.T.reshape(-1, *shape[1:]) if matlab else block
 
-    return Variable(shape, np.dtype(np.complex64) if parts else dataset.dtype, read)
+    return Variable(shape, np.dtype(np.complex64) if parts else dtype, read)

@@ -33,6 +33,11 @@ class Variable:
         return cls(array.shape, array.dtype, lambda n: (array[i : i + n] for i in range(0, len(array), n)))
 
     @property
+    def size(self) -> int:
+        """In bytes."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
     def holds_iq(self) -> bool:
         if self.dtype.kind == "c":
             return len(self.shape) in (1, 2)

@@ -25,6 +25,7 @@ EXTENSIONS = {f".{name}": name for name in SAMPLE_TYPES} | {
     ".complex": "cf32",
 }
 UNTYPED_EXTENSIONS = {".iq", ".bin", ".dat", ".raw"}
+_FEWEST_JUDGED, _JUDGED_BYTES = 1 << 12, 1 << 15
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -60,6 +61,35 @@ def count_samples(name: str, size: int, value_type: np.dtype[Any]) -> int:
     return length
 
 
+def check_type(name: str, opener: Opener, value_type: np.dtype[Any], length: int, offset: int = 0) -> None:
+    """Refuse a file whose first bytes plainly are another type. Integers of another width cannot be told so."""
+    with opener() as file:
+        file.seek(offset)
+        head = file.read(min(_JUDGED_BYTES, 2 * length * value_type.itemsize))
+    if len(head) < _FEWEST_JUDGED:
+        return
+    if value_type.kind == "f":
+        # Other bytes give floats of every magnitude at once, which no signal has at any gain.
+        sizes = _magnitudes(head, value_type)
+        wrong = min(np.mean(~(sizes < 1e15)), np.mean((sizes > 0) & (sizes < 1e-15))) > 0.05
+    else:
+        # Integers are not floats of both signs and a usual size, unless they are so at any alignment.
+        usual = [np.mean((s > 1e-9) & (s < 1e6)) for s in (_magnitudes(head[at:], np.dtype("<f4")) for at in (0, 2))]
+        signs = np.mean(np.frombuffer(head, "i1")[3::4] < 0)
+        wrong = usual[0] > 0.98 and usual[1] < 0.5 and 0.2 < signs < 0.8 and value_type.itemsize < 4
+    if wrong:
+        stated = f"{8 * value_type.itemsize}-bit {'floats' if value_type.kind == 'f' else 'integers'}"
+        raise RadioprintError(
+            f"{name}: its values are not the {stated} that its sample type says. Correct the extension, --format or "
+            "core:datatype."
+        )
+
+
+def _magnitudes(content: bytes, value_type: np.dtype[Any]) -> NDArray[np.float64]:
+    with np.errstate(invalid="ignore"):
+        return np.abs(np.frombuffer(content, value_type, len(content) // value_type.itemsize).astype(np.float64))
+
+
 def interleaved(
     opener: Opener, value_type: np.dtype[Any], length: int, offset: int = 0
 ) -> Callable[[int], Iterator[Samples]]:
@@ -84,6 +114,7 @@ def open_raw(name: str, format: str) -> Recording:
     """Open a headerless file of one of `SAMPLE_TYPES`."""
     path, value_type = Path(name), np.dtype(SAMPLE_TYPES[format])
     length = count_samples(name, path.stat().st_size, value_type)
+    check_type(name, lambda: path.open("rb"), value_type, length)
     frequency, sample_rate = tuning_in_name(path.stem)
     read = interleaved(lambda: path.open("rb"), value_type, length)
     return Recording(

@@ -3,22 +3,24 @@
 The samples are streamed from the file, since the `sigmf` package maps or unpacks a whole recording into memory.
 """
 
-import json
+import os
 import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
-from radioprint.capture.iq.raw import Opener, count_samples, interleaved
-from radioprint.capture.recording import Label, Plain, Recording
+from radioprint.capture.iq.raw import Opener, check_type, count_samples, interleaved
+from radioprint.capture.iq.sigmf_metadata import Metadata
+from radioprint.capture.limits import MOST_MEMBERS, check_members, check_unpacked
+from radioprint.capture.recording import Plain, Recording
 from radioprint.errors import RadioprintError
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
-MAX_METADATA_BYTES = 256 << 20
 _ORACLE_NAME = re.compile(r"WiFi_air_X310_([0-9A-F]+)_(\d+ft)_run\d+", re.IGNORECASE)
 
 
@@ -28,96 +30,72 @@ def partner(path: Path, suffix: str) -> Path:
     return upper if upper.exists() and not path.with_suffix(suffix).exists() else path.with_suffix(suffix)
 
 
+def read_metadata(name: str) -> Metadata:
+    """Of the pair that has this file."""
+    path = _existing(name, partner(Path(name), META))
+    with path.open("rb") as file:
+        return Metadata(name, file, path.stat().st_size)
+
+
 def open_pair(name: str) -> Recording:
     """Open a recording by its ``.sigmf-meta`` or its ``.sigmf-data`` file."""
-    meta_path = _existing(name, partner(Path(name), META))
-    with meta_path.open("rb") as file:
-        metadata = _parse(name, file)
-    dataset = metadata.get("global", {}).get("core:dataset")
-    data_path = _existing(name, meta_path.with_name(Path(dataset).name) if dataset else partner(meta_path, DATA))
-    return _recording(name, metadata, lambda: data_path.open("rb"), data_path.stat().st_size, data_path)
+    metadata = read_metadata(name)
+    path = Path(name).parent / metadata.dataset if metadata.dataset else partner(Path(name), DATA)
+    if metadata.header.get("core:metadata_only") is True and not os.path.isfile(path):  # noqa: PTH113
+        raise RadioprintError(f"{name}: is metadata only, with no samples. Name a whole recording.")
+    return _recording(name, metadata, lambda: path.open("rb"), _existing(name, path).stat().st_size, path)
 
 
 def open_archive(name: str) -> Recording:
     """Open a ``.sigmf`` archive that holds one recording."""
-    with tarfile.open(name) as archive:
-        members = {member.name: member for member in archive if member.isfile() and "/._" not in f"/{member.name}"}
+    try:
+        with tarfile.open(name, "r:") as archive:
+            listed = list(islice(archive, MOST_MEMBERS + 1))
+    except tarfile.ReadError as error:
+        raise RadioprintError(f"{name}: is cut off or compressed ({error}). Copy it again, or unpack it.") from error
+    check_members(name, len(listed))
+    members = {member.name: member for member in listed if member.isfile() and "/._" not in f"/{member.name}"}
     stems = [member.removesuffix(META) for member in members if member.endswith(META)]
     if len(stems) != 1 or stems[0] + DATA not in members:
         raise RadioprintError(f"{name}: does not hold exactly one whole recording. Unpack it and name the folder.")
+    sizes = {suffix: max(0, members[stems[0] + suffix].size) for suffix in (META, DATA)}
+    check_unpacked(name, sum(sizes.values()))
 
     @contextmanager
     def member(suffix: str) -> Iterator[IO[bytes]]:
-        with tarfile.open(name) as archive:
+        with tarfile.open(name, "r:") as archive:
             file = archive.extractfile(members[stems[0] + suffix])
             assert file is not None
             yield file
 
     with member(META) as file:
-        metadata = _parse(name, file)
-    return _recording(name, metadata, lambda: member(DATA), members[stems[0] + DATA].size)
+        metadata = Metadata(name, file, sizes[META])
+    return _recording(name, metadata, lambda: member(DATA), sizes[DATA])
 
 
 def _existing(name: str, path: Path) -> Path:
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - Path's raises for a name that is too long
         raise RadioprintError(f"{name}: its other half, {path.name}, is missing. Keep both files in one folder.")
     return path
 
 
-def _parse(name: str, file: IO[bytes]) -> dict[str, Any]:
-    text = file.read(MAX_METADATA_BYTES + 1)
-    if len(text) > MAX_METADATA_BYTES:
-        raise RadioprintError(f"{name}: its metadata is over {MAX_METADATA_BYTES >> 20} MiB. Split the recording.")
-    return json.loads(text)
-
-
-def _value_type(name: str, datatype: str) -> np.dtype[Any]:
-    match = re.fullmatch(r"([cr])([fiu])(8|16|32|64)(?:_([lb])e)?", datatype.lower())
-    if match is None:
-        raise RadioprintError(f"{name}: core:datatype {datatype!r} is not a SigMF type. Set it, e.g. to ci16_le.")
-    if match[1] == "r":
-        raise RadioprintError(f"{name}: holds real values ({datatype}), not I/Q. Record complex samples.")
-    return np.dtype(f"{'>' if match[4] == 'b' else '<'}{match[2]}{int(match[3]) // 8}")
-
-
-def _recording(name: str, metadata: dict[str, Any], opener: Opener, size: int, path: Path | None = None) -> Recording:
-    oracle = "_metadata" in metadata
-    metadata = metadata.get("_metadata", metadata)
-    header, captures = metadata["global"], metadata.get("captures") or [{}]
-    annotations = metadata.get("annotations") or []
-    value_type = _value_type(name, header.get("core:datatype", ""))
-    if oracle and size != 8 * annotations[0]["core:sample_count"]:
+def _recording(name: str, metadata: Metadata, opener: Opener, size: int, path: Path | None = None) -> Recording:
+    header, value_type, frequency = metadata.header, metadata.value_type(), metadata.frequency()
+    if metadata.oracle and size != 8 * metadata.count((metadata.annotations or [{}])[0], "core:sample_count"):
         value_type = np.dtype("<f8")  # ORACLE says cf32 and holds complex128
-    if header.get("core:num_channels", 1) != 1:
-        raise RadioprintError(f"{name}: has {header['core:num_channels']} channels. Save each as its own recording.")
-    frequencies = {capture.get("core:frequency", capture.get("frequency")) for capture in captures} - {None}
-    if len(frequencies) > 1 or any(capture.get("core:header_bytes") for capture in captures[1:]):
-        raise RadioprintError(f"{name}: is retuned or has a header part-way. Save each capture as its own recording.")
-
-    offset = int(captures[0].get("core:header_bytes", 0))
-    length = count_samples(name, max(0, size - offset - int(header.get("core:trailing_bytes", 0))), value_type)
-    first = int(header.get("core:offset", 0))
-    labels = []
-    for annotation in annotations:
-        start = int(annotation["core:sample_start"]) - first
-        end = start + int(annotation.get("core:sample_count", max(0, length - start)))
-        if end > length:
-            raise RadioprintError(
-                f"{name}: is cut off: its metadata describes {end} samples and the data has {length}. Copy it again."
-            )
-        if device := str(annotation.get("core:label") or "").strip():
-            labels.append(Label(start, end, device))
-
+    offset = min(size, metadata.count(metadata.captures[0], "core:header_bytes", 0))
+    length = count_samples(name, max(0, size - offset - metadata.count(header, "core:trailing_bytes", 0)), value_type)
+    check_type(name, opener, value_type, length, offset)
+    metadata.warn_of_extensions()
     named = _ORACLE_NAME.match(Path(name).name)
-    sample_rate = header.get("core:sample_rate")
     return Recording(
         name=name,
-        format="oracle" if oracle else "sigmf",
+        format="oracle" if metadata.oracle else "sigmf",
         length=length,
         read=interleaved(opener, value_type, length, offset),
-        sample_rate=None if sample_rate is None else float(sample_rate),
-        frequency=float(frequencies.pop()) if frequencies else None,
-        labels=tuple(sorted(labels)),
+        sample_rate=metadata.number(header, "core:sample_rate"),
+        frequency=frequency,
+        labels=metadata.labels(length),
         plain=Plain(path, value_type) if path and size == 2 * length * value_type.itemsize else None,
         device=named[1] if named else None,
         session=named[2] if named else None,
