@@ -71,12 +71,12 @@ def check_type(name: str, opener: Opener, value_type: np.dtype[Any], length: int
     if value_type.kind == "f":
         # Other bytes give floats of every magnitude at once, which no signal has at any gain.
         sizes = _magnitudes(head, value_type)
-        wrong = min(np.mean(~(sizes < 1e15)), np.mean((sizes > 0) & (sizes < 1e-15))) > 0.05
+        wrong = bool(min(np.mean(~(sizes < 1e15)), np.mean((sizes > 0) & (sizes < 1e-15))) > 0.05)
     else:
         # Integers are not floats of both signs and a usual size, unless they are so at any alignment.
         usual = [np.mean((s > 1e-9) & (s < 1e6)) for s in (_magnitudes(head[at:], np.dtype("<f4")) for at in (0, 2))]
         signs = np.mean(np.frombuffer(head, "i1")[3::4] < 0)
-        wrong = usual[0] > 0.98 and usual[1] < 0.5 and 0.2 < signs < 0.8 and value_type.itemsize < 4
+        wrong = value_type.itemsize < 4 and bool(usual[0] > 0.98 and usual[1] < 0.5 and 0.2 < signs < 0.8)
     if wrong:
         stated = f"{8 * value_type.itemsize}-bit {'floats' if value_type.kind == 'f' else 'integers'}"
         raise RadioprintError(

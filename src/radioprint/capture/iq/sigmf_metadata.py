@@ -36,7 +36,7 @@ class Metadata:
         self.captures = self._objects(content, "captures") or [{}]
         self.annotations = self._objects(content, "annotations")
 
-    def _parse(self, file: IO[bytes], size: int) -> object:
+    def _parse(self, file: IO[bytes], size: int) -> Any:
         check_count(self._name, size, MOST_BYTES, "bytes of metadata", _SPLIT)
         text = file.read(size)
         check_count(self._name, text.count(b'"core:sample_start"') - 1, MOST_ANNOTATIONS, "annotations", _SPLIT)
