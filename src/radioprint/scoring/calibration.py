@@ -56,7 +56,7 @@ class Calibration:
     def p_values(self, ranks: Floats, counts: Labels) -> Floats:
         """Between two curves, the log of the p-value is interpolated by the log of the count."""
         position = np.interp(np.log(counts), np.log(self.counts), np.arange(len(self.counts)))
-        result = np.ones(len(ranks))
+        result = np.ones_like(ranks, np.float64)
         for curve, (knots, shares, tail) in enumerate(zip(self.ranks, self.shares, self.tails, strict=True)):
             weight = 1 - np.abs(position - curve)
             if (near := weight > 0).any():

@@ -99,9 +99,9 @@ class AutoencoderScorer(Scorer):
         """The logits (windows, devices), and the three terms (windows, devices, 3)."""
         size, pairs = np.abs(embeddings), zip(self.encoders, self.decoders, strict=True)
         errors = [np.abs(embeddings - np.tanh(embeddings @ inward) @ outward).sum(1) for inward, outward in pairs]
-        logits = np.maximum(-0.1 * np.transpose(errors), -100)
+        logits = np.maximum(-0.1 * np.stack(errors).T, -100)
         relative = logits / np.maximum(size.mean(1, keepdims=True) ** 2, 1e-30)
-        second_order = np.transpose([np.vecdot(size @ gram, size) for gram in self.grams])
+        second_order = np.stack([np.vecdot(size @ gram, size) for gram in self.grams]).T
         return logits, np.stack([relative, size @ self.activity.T / size.shape[1], second_order], axis=-1)
 
     def evidence(self, embeddings: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from radioprint.scoring.scorer import Labels, Scorer, Verdict, best, group_means, squared_distances
 from radioprint.scoring.tails import Floats
+from radioprint.signal.structure import pick
 
 _MOST_KEPT = 8192  # training embeddings
 _AT_ONCE = 256  # decisions, which bounds the matrix of distances
@@ -41,7 +42,7 @@ class StandardisedScorer(Scorer):
 
     def score(self, mean: Floats, counts: Labels) -> Verdict:
         pairs = zip(self.means, self.deviations, strict=True)
-        return best(-np.transpose([np.linalg.norm((mean - centre) / unit, axis=1) for centre, unit in pairs]))
+        return best(-np.stack([np.linalg.norm((mean - centre) / unit, axis=1) for centre, unit in pairs]).T)
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ class NeighbourScorer(Scorer):
             squares = squared_distances(points[start : start + _AT_ONCE], self.bank)
             closest = np.argpartition(squares, self.neighbours - 1, axis=1)[:, : self.neighbours]
             distances = np.sqrt(np.take_along_axis(squares, closest, axis=1))
-            votes = np.zeros((len(closest), self.device_count))
             tie_break = 1 / (self.neighbours + 1) / (1 + distances)  # all together under one vote
-            np.add.at(votes, (np.arange(len(closest))[:, None], self.labels[closest]), 1 + tie_break)
+            ballots = pick(self.labels, closest)[:, :, None] == np.arange(self.device_count)
+            votes = (ballots * (1 + tie_break)[:, :, None]).sum(1)
             nearest.append(votes.argmax(1))
             scores.append(-distances.mean(1))
         return Verdict(np.concatenate(nearest), np.concatenate(scores), np.concatenate(scores))

@@ -25,7 +25,7 @@ def fit_gpd(excesses: Floats) -> tuple[float, float]:
 
 def gpd_survival(excess: ArrayLike, shape: float, scale: float) -> Floats:
     """P(X > excess): 1 below the threshold, and 0 past the end point that a negative shape has."""
-    x = np.maximum(np.asarray(excess, np.float64), 0) / scale
+    x = np.maximum(excess, 0, dtype=np.float64) / scale
     if abs(shape) < 1e-12:
         return np.exp(-x)
     with np.errstate(divide="ignore"):

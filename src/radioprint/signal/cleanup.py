@@ -31,7 +31,7 @@ def align(csi: Array, subcarriers: NDArray[np.int64], xp: ModuleType = np) -> Ar
 
 def turns(phase: Any, xp: ModuleType = np) -> Any:
     """exp(j · phase), several times faster than the complex exponential."""
-    result = xp.empty(phase.shape, dtype=xp.complex64, device=phase.device)
+    result = xp.empty_like(phase, dtype=xp.complex64)
     result.real, result.imag = xp.cos(phase), xp.sin(phase)
     return result
 

@@ -53,6 +53,6 @@ class CsiRipple:
         channel = csi @ self.smooth @ self.smooth.T
         ripple = (csi - channel) * channel.conj() * (1 / (power(channel) + 0.05))  # a fade would blow its noise up
         weight = 1 / (np.vecdot(ripple, ripple).real / csi.shape[1] + 2e-4)
-        embeddings = np.empty((len(csi), 2 * self.rough.shape[1] + 1))
+        embeddings = np.empty((len(csi), 2 * self.rough.shape[1] + 1), like=csi)
         embeddings[:, :-1], embeddings[:, -1] = (ripple @ self.rough).view(np.float32) * weight[:, None], weight
         return embeddings

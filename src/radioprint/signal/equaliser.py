@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from radioprint.capture.recording import Samples
 from radioprint.signal.cleanup import turns
 from radioprint.signal.ofdm_grid import LONG_PREFIX_EVERY, OfdmGrid
+from radioprint.signal.structure import pick
 
 Reals = NDArray[np.float32]
 
@@ -38,16 +39,16 @@ def equalise(cells: Samples, grid: OfdmGrid, signs: Reals) -> Reals:
     if grid.extra:
         delays = grid.extra * ((np.arange(symbols) + np.arange(LONG_PREFIX_EVERY)[:, None]) // LONG_PREFIX_EVERY)
         ramps = grid.delay(4 * delays)
-        place = np.argmax([_strength(tried @ (fourth * ramp)).max(1) for ramp in ramps], axis=0)
-        cells *= grid.delay(delays)[place]
-        fourth *= ramps[place]
+        place = np.stack([_strength(tried @ (fourth * ramp)).max(1) for ramp in ramps]).argmax(0)
+        cells *= pick(grid.delay(delays), place)
+        fourth *= pick(ramps, place)
     sums = tried @ fourth
     best = _strength(sums).argmax(1)
     phase = _channel_phase(
         sums[np.arange(count), best] * signs, np.sqrt(level), across, signs != 0, TONE_CELLS / symbols
     )
-    wander = (fourth @ (turns(-4 * phase) * signs)[:, :, None])[:, :, 0] * tried[best]
-    common = drifts[best] + np.angle(wander @ smoother(np.ones(symbols, bool), _SYMBOL_CELLS / tones)) / 4
+    wander = (fourth @ (turns(-4 * phase) * signs)[:, :, None])[:, :, 0] * pick(tried, best)
+    common = pick(drifts, best) + np.angle(wander @ smoother(np.ones(symbols, bool), _SYMBOL_CELLS / tones)) / 4
     cells *= turns(-common)[:, :, None]
     cells *= (turns(-phase) * level**-0.5)[:, None]
     time -= time.mean()
@@ -81,7 +82,7 @@ def _channel_phase(fourth: Samples, size: Reals, across: Reals, filled: NDArray[
     step = max(1, int(width / 2))
     slope = np.angle(np.vecdot(fourth[:, :-1], fourth[:, 1:]))[:, None] * places * (step > 1)
     phase = np.angle((fourth * turns(-slope)) @ across) / 4
-    roots = np.ascontiguousarray((size * turns(phase))[:, ::step].T)
+    roots = (size * turns(phase))[:, ::step].T.copy()
     choices, rows = roots[:, :, None] * _QUARTERS, np.arange(len(fourth))
     opposite = choices.conj()
     for k in range(1, len(roots)):

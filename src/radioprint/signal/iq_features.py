@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
 from radioprint.signal.cleanup import turns
-from radioprint.signal.structure import correlation, envelope_spread, power
+from radioprint.signal.structure import correlation, envelope_spread, pick, power
 from radioprint.signal.traits import Traits, plainness
 from radioprint.signal.windows import Embeddings
 
@@ -58,7 +58,7 @@ class IqFeatures:
         peak = np.argmax(power(leaks) * (np.abs(bins) < reach), axis=1)
         leak, image = leaks[np.arange(count), peak], images[np.arange(count), 2 * peak % len(bins)]
         around = np.abs(bins) < 2 * reach
-        offset = offset + bins[peak] * (power(leak) > _CLEAR * np.median(power(leaks[:, around]), axis=1))
+        offset = offset + pick(bins, peak) * (power(leak) > _CLEAR * np.median(power(leaks[:, around]), axis=1))
         both = leak**2 * image.conj() / (power(leak) + 1e-12)
         features = [np.abs(leak), np.abs(image), both.real, both.imag]
         if not steady:

@@ -9,7 +9,7 @@ from radioprint.capture.recording import Samples
 from radioprint.signal.equaliser import TONE_CELLS, Reals, cell_power, equalise, smoother
 from radioprint.signal.features import Layout, weighted
 from radioprint.signal.ofdm_grid import OfdmGrid
-from radioprint.signal.structure import power
+from radioprint.signal.structure import pick, power
 from radioprint.signal.windows import Embeddings
 
 _SPACINGS = np.sqrt(np.array([2, 0.4], np.float32))  # between the points of QPSK and of 16-QAM, at unit power
@@ -80,7 +80,8 @@ class OfdmFeatures:
         symbols, tones = cells.shape[1:]
         parts = cells.view(np.float32)
         probe = parts[:, :: -(-symbols // 8)]
-        spacing = _SPACINGS[np.argmin([cell_power(_miss(probe / spacing)).sum(1) for spacing in _SPACINGS], axis=0)]
+        misfits = np.stack([cell_power(_miss(probe / spacing)).sum(1) for spacing in _SPACINGS])
+        spacing = pick(_SPACINGS, np.argmin(misfits, axis=0))
         miss = _miss(parts * (1 / spacing)[:, None, None])
         slope = 1 - 6 * cell_power(miss)  # of the error below, which is 0 half-way between two points
         trust = np.maximum(slope @ smoother(self._signs != 0, 2 * TONE_CELLS / symbols), 0) * (self._signs < 0)

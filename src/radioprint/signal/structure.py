@@ -1,5 +1,7 @@
 """Statistics that tell a modulated signal from noise, whatever its power."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,11 @@ _PEAK_RATIO = 30.0  # noise exceeds it at one lag in e^30 if the reference is ex
 def power(samples: NDArray[np.complexfloating]) -> NDArray[np.float32]:
     """|x|², without the square root."""
     return np.square(samples.real) + np.square(samples.imag)
+
+
+def pick(table: NDArray[Any], places: NDArray[np.integer]) -> NDArray[Any]:
+    """`table[places]`, in a form that `export` can trace."""
+    return np.asarray(table, like=places)[places]
 
 
 def correlation(samples: Samples, lag: int) -> Samples:
