@@ -9,6 +9,8 @@ from radioprint.cli.app import app
 from radioprint.cli.output import complain, show_messages
 from radioprint.errors import RadioprintError
 
+_PACKAGES = {"sklearn": "scikit-learn", "zmq": "pyzmq"}  # where a package is not named like its module
+
 
 def main() -> None:
     show_messages()
@@ -19,6 +21,11 @@ def main() -> None:
         app(prog_name="radioprint")
     except RadioprintError as error:
         complain(error)
+        sys.exit(1)
+    except ModuleNotFoundError as error:  # as in an install without torch
+        module = str(error.name).partition(".")[0]
+        package = _PACKAGES.get(module, module)
+        complain(f"This needs the package {package}, which is not installed. Run: pip install {package}")
         sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

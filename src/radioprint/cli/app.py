@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import radioprint as rp
-from radioprint.cli import enrolling, identifying, monitoring, studies, training
+from radioprint.cli import enrolling, exporting, identifying, monitoring, studies, training
 from radioprint.cli import options as opt
 from radioprint.cli.output import cell, complain, print_json, print_table, spoken
 
@@ -91,6 +91,7 @@ app.command()(enrolling.revoke)
 app.command()(studies.evaluate)
 app.command()(studies.compare)
 app.command()(monitoring.monitor)
+app.command()(exporting.export)
 
 
 @app.command()
