@@ -10,6 +10,7 @@ import pickle
 import struct
 import tarfile
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -253,6 +254,20 @@ def container_seeds():
     return [tuned, lora, tuned + b"5.", variable("iq", _PARTS, 12, 4) + b"7", variable("group/rx", "<i2", 9, 2)]
 
 
+def run_matlab_bytes(content, folder):
+    """An odd length has what follows the header compressed, as MATLAB does by default."""
+    if len(content) % 2:
+        packed = zlib.compress(content[128:-1])
+        content = content[:128] + struct.pack("<2I", 15, len(packed)) + packed
+    return read_file(folder / "a.mat", content)
+
+
+def matlab_seeds():
+    sets = [{"iq": SAMPLES[:6]}, {"rx": np.ones((5, 2), "i2"), "fs": 1e6, "note": "text", "more": {"a": 1}}]
+    files = [saved(scipy.io.savemat, arrays) for arrays in sets]
+    return [*files, files[0] + b"z"]
+
+
 def deepcrf_seeds():
     return [variable("CSI", _PARTS, 3, 2, 52), variable("CSI", "<c8", 52, 2, 3), variable("CSI", _PARTS, 3, 52)]
 
@@ -420,6 +435,7 @@ PARSERS = {
     "deepcrf": Parser(hdf5("CSI_ax200c1_d3.mat"), deepcrf_seeds),
     "numpy": Parser(run_numpy, numpy_seeds),
     "hdf5-matlab": Parser(run_containers, container_seeds),
+    "matlab5": Parser(run_matlab_bytes, matlab_seeds),
     "sigmf": Parser(run_sigmf, sigmf_seeds),
     "raw-wav": Parser(run_raw, raw_seeds),
     "wisig": Parser(lambda content, folder: read_file(folder / "a.pkl", content), wisig_seeds),

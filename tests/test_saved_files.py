@@ -5,7 +5,9 @@ import pickle
 import csi_builders as build
 import h5py
 import numpy as np
+import parsers
 import pytest
+import scipy.io
 from csi_reading import read_one
 from signals import noise, transmission, write_sensors
 from test_labels import NAME, labels
@@ -215,3 +217,18 @@ def test_esp32_numbers_as_a_spreadsheet_shows_them(tmp_path, separator, ticks, s
     frames = read_one(tmp_path / "log.csv", line.replace("1.234567", seconds).replace("1234567", ticks).encode())
     assert (frames.time.tolist(), frames.frequency.tolist()) == ([1.234567], [2437e6])
     np.testing.assert_array_equal(frames.csi[0], csi)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("place", [176, 177, 376], ids=["real", "real, high byte", "imaginary"])
+def test_a_matlab_array_of_no_known_type_does_not_reach_scipy(tmp_path, compressed, place):
+    content = bytearray(parsers.saved(scipy.io.savemat, {"iq": parsers.SAMPLES}))
+    content[place] = 180
+    with pytest.raises(rp.RadioprintError, match="that MATLAB does not write"):
+        parsers.run_matlab_bytes(bytes(content) + b"z" * compressed, tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"do_compression": True}, {"format": "4"}])
+def test_other_forms_of_matlab_files(tmp_path, options):
+    scipy.io.savemat(tmp_path / "a.mat", {"fs": 2e6, "iq": (samples := noise(40_000))}, **options)
+    np.testing.assert_array_equal(read(tmp_path / "a.mat", block=1 << 16)[1], samples)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from radioprint.capture.csi.batch import to_complex
 from radioprint.capture.iq.arrays import Variable, from_variable, pick_samples, tuning_in_variables
 from radioprint.capture.iq.liverpool import open_lora
+from radioprint.capture.iq.matlab_check import check_arrays
 from radioprint.capture.iq.names import tuning_in_name
 from radioprint.capture.iq.raw import Opener
 from radioprint.capture.limits import check_members, check_unpacked, check_whole
@@ -73,6 +74,7 @@ def open_mat(name: str) -> Recording:
     numbers = [(key, shape, kind) for key, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)]
     size = sum(math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in numbers)
     check_whole(name, size, "a MATLAB file before v7.3", "Save it with -v7.3, which is read in blocks.")
+    check_arrays(name, 2 * size)  # the imaginary parts of 64-bit integers are not in `size`
     # Cells and structures do not say how large they are, so they are only named.
     variables = {key: Variable(shape, np.dtype(object), lambda _: iter(())) for key, shape, _ in listed}
     variables |= load([key for key, _, _ in numbers])
