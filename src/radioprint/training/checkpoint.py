@@ -51,11 +51,11 @@ class Checkpoint:
         self._path = path if team.rank == 0 else None
         self._identity: dict[str, Any] = json.loads(json.dumps(identity))
         self._saved = time.monotonic()
-        if changed := _differences(team.leaders(self._identity), self._identity):
-            raise RadioprintError(
-                f"Process {team.rank} has {changed} than the first. Give all the same command and files."
-            )
-        self._state = team.leaders(self._read(self._path) if self._path else {})
+        with team.together():
+            if changed := _differences(self._identity, team.leaders(self._identity)):
+                raise RadioprintError(f"Process {team.rank} has {changed}. Give all the same command and files.")
+            state = self._read(self._path) if self._path else {}
+        self._state = team.leaders(state)
 
     def stage(self, title: str) -> State:
         return within(self._state, title)

@@ -169,6 +169,8 @@ def run_stage(
             advance(f"epoch {math.ceil(at.step / per_epoch)}{best}")
 
     if total and not stage.best:
+        if not recipe.mimics:  # which would take the trained network with it
+            checkpoint.discard()
         raise RadioprintError("Training diverged: the loss is not a number. Lower it with --set learning_rate=...")
     objective.eval().load_state_dict(stage.best or objective.state_dict())
     checkpoint.save(title, under("best", objective.state_dict()) | {"updates": torch.tensor(at.step)})

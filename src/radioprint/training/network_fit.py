@@ -110,7 +110,7 @@ class NetworkFitter:
         small = school.teach(form, pipeline.encoder, teacher.embedded, steps, self._budget.seed, trained)
         outputs = embed(small, self._dataset.batches(rows))
         agreement = Agreement.of(outputs, teacher.held_out, pipeline.scorer, self._dataset.device[rows])
-        agrees = self._feed.team.leaders(agreement.holds(fall=form.fall, output_error=form.output_error))
+        agrees = self._feed.team.leaders(form.accepts(agreement))
         return small if agrees else None, agreement
 
     def _calibrate(

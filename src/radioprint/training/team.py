@@ -3,6 +3,8 @@
 import atexit
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -65,6 +67,22 @@ class Team:
         if self.size > 1:
             distributed.all_reduce(totals)
         return float(totals[0] / totals[1])
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """A mistake that one member finds stops all with its message. Otherwise the rest would wait for it."""
+        found = ""
+        try:
+            yield
+        except RadioprintError as error:
+            if self.size == 1:
+                raise
+            found = str(error)
+        messages = [found] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(messages, found)
+        if any(messages):
+            raise RadioprintError(max(messages))
 
     def leaders(self, value: _Value) -> _Value:
         """What the first member passed."""

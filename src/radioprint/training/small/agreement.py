@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from radioprint.scoring.scorer import Labels, Scorer
+from radioprint.scoring.scorer import Labels, Scorer, group_means
 from radioprint.scoring.tails import Floats
 
 
@@ -20,6 +20,8 @@ class Agreement:
     """The share of windows for which both name the same radio."""
     output_error: float
     """The squared difference of their outputs, as a share of the teacher's variance."""
+    scatter: float
+    """The share of that variance which lies between the windows of one radio."""
 
     @classmethod
     def of(cls, small: Floats, teacher: Floats, scorer: Scorer, truth: Labels) -> "Agreement":
@@ -29,14 +31,15 @@ class Agreement:
             for outputs in (small, teacher)
         ]
         ours, theirs = (nearest == truth for nearest in named)
-        error = np.square(small - teacher).mean() / max(teacher.var(0).mean(), 1e-30)
+        variance, radio = max(teacher.var(0).mean(), 1e-30), np.unique(truth, return_inverse=True)[1]
         return cls(
             windows=len(truth),
             accuracy=float(ours.mean()),
             teacher_accuracy=float(theirs.mean()),
             standard_error=math.sqrt((ours != theirs).sum()) / len(truth),
             same_radio=float(np.mean(named[0] == named[1])),
-            output_error=float(error),
+            output_error=float(np.square(small - teacher).mean() / variance),
+            scatter=float(np.square(teacher - group_means(teacher, radio)[radio]).mean() / variance),
         )
 
     def holds(self, *, fall: float, output_error: float) -> bool:

@@ -14,7 +14,7 @@ from radioprint.training.small.nets import FLOOR, Pruned
 
 _POSITIONS_IN_A_PIECE = 1 << 13
 _POSITIONS_FITTED = 40_000
-_PRIOR = 30.0  # how many positions the trained weights count for, which matters where a map is short
+_PRIOR = 30.0  # how many positions the trained weights count for
 
 
 @torch.no_grad()
@@ -42,7 +42,8 @@ def prune(trained: ComplexEncoder, widths: Sequence[int], windows: Tensor) -> Pr
         slope, level = (padding * scale).repeat(taps), (padding * scale + shift).repeat(taps)
         prior = torch.cat([slope[:, None] * following[:-1], following[-1:] + level @ following[:-1]]).double()
         gram, cross = _moments(narrow, true, rows, following)
-        kept, fitted = _eliminate(gram + _PRIOR * torch.eye(len(gram)), cross + _PRIOR * prior, taps, conv.out_channels)
+        trust = _PRIOR + max(0.0, len(gram) - float(gram[-1, -1]))  # and for each position too few to fit by
+        kept, fitted = _eliminate(gram + trust * torch.eye(len(gram)), cross + trust * prior, taps, conv.out_channels)
         conv.load_state_dict(
             {"weight": own[:-1, kept].unflatten(0, (1, 3, -1)).permute(3, 2, 0, 1), "bias": own[-1, kept]}
         )

@@ -16,6 +16,7 @@ from radioprint.training.loop import run_stage, seeded
 from radioprint.training.methods import Embedded
 from radioprint.training.objectives import Mimic, Task
 from radioprint.training.recipe import Recipe
+from radioprint.training.small.agreement import Agreement
 from radioprint.training.small.lessons import Lessons
 from radioprint.training.small.nets import FilterBank, PlainCsi, Small
 from radioprint.training.small.pruning import prune
@@ -35,10 +36,25 @@ class Form:
     fall: float
     """How much less accurate than its teacher it may be."""
     output_error: float = math.inf
+    follows_noise: bool = True
+    """On I/Q, a narrower network cannot repeat how the full one scatters with each window's payload and noise."""
+
+    def accepts(self, agreement: Agreement) -> bool:
+        excused = 0.0 if self.follows_noise else agreement.scatter
+        return agreement.holds(fall=self.fall, output_error=self.output_error + excused)
 
 
 SLIM = {
-    "iq": Form(name="slim", batch_size=32, learning_rate=2e-3, passes=2, most_steps=4000, fall=0.005, output_error=0.1),
+    "iq": Form(
+        name="slim",
+        batch_size=32,
+        learning_rate=2e-3,
+        passes=2,
+        most_steps=4000,
+        fall=0.005,
+        output_error=0.1,
+        follows_noise=False,
+    ),
     "csi": Form(
         name="slim", batch_size=128, learning_rate=6e-3, passes=3, most_steps=10_000, fall=0.005, output_error=0.1
     ),
