@@ -54,9 +54,7 @@ def assert_decides_alike(model, session, rows, **options):
         score, p_value = pytest.approx(decision.score, rel=2e-3, abs=slack), pytest.approx(decision.p_value, abs=5e-3)
         return numbers[decision.device], numbers[decision.nearest], score, p_value
 
-    # Broken CSI frames are left out before the frames are numbered.
-    numbered = np.flatnonzero((np.isfinite(rows).all(1) & rows.any(1)) | (model.pipeline.front_end.kind == "iq"))
-    alone = {numbered[decision.start // extent]: decision for decision in model.identify(rows, fuse=1, **options)}
+    alone = {decision.start // extent: decision for decision in model.identify(rows, fuse=1, **options)}
     assert list(zip(*map(found.get, OUTPUTS), strict=True)) == [expected(alone.get(row)) for row in range(len(rows))]
     (fused,) = model.identify(rows, fuse=len(rows), **options) or [None]
     assert tuple(found[f"fused_{name}"].item() for name in OUTPUTS) == expected(fused)

@@ -17,7 +17,23 @@ import radioprint as rp
 from radioprint.simulate import simulate_iq
 
 RELEASED = sorted((Path(__file__).parent / "models").glob("*.radioprint"))
-ODD_VALUES = [None, -1, 0, 2, 10**9, 0.5, float("nan"), "", "x", [], [1], ["x"], {}, {"array": "calibration.ranks"}]
+ODD_VALUES = [
+    None,
+    -1,
+    0,
+    2,
+    10**9,
+    1e308,
+    0.5,
+    float("nan"),
+    "",
+    "x",
+    [],
+    [1],
+    ["x"],
+    {},
+    {"array": "calibration.ranks"},
+]
 
 
 def probe(model):

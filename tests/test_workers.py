@@ -170,7 +170,7 @@ def test_a_scheduler_that_cannot_be_reached(data, monkeypatch):
 
 def test_without_dask_or_with_no_jobs(data, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(rp.RadioprintError, match=r"pip install 'radioprint\[cluster\]'"):
+    with pytest.raises(rp.RadioprintError, match=r"pip install 'dask\[distributed\]'"):
         rp.compare(data, cluster="unused")
     with pytest.raises(rp.RadioprintError, match="--jobs cannot be 0"):
         rp.compare(data, jobs=0)

@@ -43,7 +43,7 @@ def test_dead_chains_and_empty_frames_are_dropped():
     csi[1], csi[2, :, 3], csi[3, 0, 0] = 0, np.nan, np.inf
     (frames,), skipped = gather(from_array(csi, frequency=np.arange(5)))
     assert skipped == {"CSI all zero": 1, "CSI not finite": 1}
-    assert (frames.index.tolist(), frames.chain.tolist()) == ([0, 1, 2, 2], [0, 1, 0, 1])
+    assert (frames.index.tolist(), frames.chain.tolist()) == ([0, 3, 4, 4], [0, 1, 0, 1])
     assert frames.frequency.tolist() == [0, 3, 4, 4]
 
 

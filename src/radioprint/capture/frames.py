@@ -21,7 +21,7 @@ class Frames:
     subcarriers: NDArray[np.int64]
     """Ascending subcarrier numbers; 0 is the centre of the channel."""
     index: NDArray[np.int64]
-    """(rows,) the frame's position among all readable frames of its capture, from 0."""
+    """(rows,) the frame's position among all readable frames of its capture, from 0; in an array, its row."""
     chain: NDArray[np.int64]
     """(rows,) the receive chain. With several transmit streams, a frame has one row for each pair."""
     bandwidth: int | None = None

@@ -99,7 +99,7 @@ def explained(name: str) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise RadioprintError(f"{name}: cannot be read ({reason}). Check that it is whole and readable.") from error
-    except RadioprintError:
+    except (RadioprintError, ModuleNotFoundError):
         raise
     except Exception as error:  # on a damaged file, the libraries raise many types with no narrower base
         raise RadioprintError(

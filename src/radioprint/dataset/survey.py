@@ -12,6 +12,7 @@ from radioprint.capture.recording import Recording
 from radioprint.dataset.sources import UNLABELLED, Source
 from radioprint.dataset.store import MIN_WINDOWS
 from radioprint.errors import RadioprintError
+from radioprint.signal import cleanup
 from radioprint.signal.bursts import whole_bursts
 from radioprint.signal.front_end import CsiFrontEnd, FrontEnd, IqFrontEnd, frame_windows, known_rate
 from radioprint.signal.traits import Traits, unit_power
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _SURVEYED = 4  # recordings of each device
 _ENOUGH = 1 << 16  # samples of signal in each
+_LONGER = 4.0  # times the longest pulse that was seen
+_SURVEYED_ROWS = 32  # of each block of CSI
 _MIN_SUBCARRIERS = 8
 
 
@@ -82,7 +85,11 @@ def _iq_front_end(sources: Sequence[Source], window: int | None) -> IqFrontEnd:
             if usable.any():
                 sample.append(values[np.flatnonzero(usable)[: max(4, (1 << 22) // window // len(surveyed))]])
                 break
-    return replace(front_end, traits=Traits.fit(np.concatenate(sample))) if len(sample) > 1 else front_end
+    if len(sample) == 1:
+        return front_end
+    traits, longest = Traits.fit(np.concatenate(sample)), max(max(lengths) for _, lengths in surveyed)
+    pulsed = traits.family == "carrier" and not any(rows) and longest < _ENOUGH // 4
+    return replace(front_end, traits=traits, longest=_LONGER * longest if pulsed else None)
 
 
 def _burst_lengths(source: Source, recording: Recording, sample_rate: float) -> list[int]:
@@ -101,12 +108,16 @@ def _burst_lengths(source: Source, recording: Recording, sample_rate: float) -> 
 def _csi_front_end(sources: Sequence[Source]) -> CsiFrontEnd:
     """The layout in which the most devices have enough frames."""
     counts: defaultdict[CsiFrontEnd, Counter[str]] = defaultdict(Counter)
+    smoothness: defaultdict[CsiFrontEnd, list[float]] = defaultdict(list)
     for source in sources:
         assert isinstance(source.capture, CsiCapture)
         for frames in source.capture.read(Counter()):
             label = source.label(frame_windows(frames), 1)
             found = np.bincount(label[label != UNLABELLED], minlength=len(source.devices))
             counts[CsiFrontEnd.of(frames)].update({source.devices[i]: int(found[i]) for i in np.flatnonzero(found)})
+            rows = frames.csi[np.flatnonzero(label != UNLABELLED)[:_SURVEYED_ROWS]]
+            if len(rows := rows[cleanup.is_channel(rows)]):
+                smoothness[CsiFrontEnd.of(frames)].append(float(np.median(cleanup.smoothness(unit_power(rows)[0]))))
 
     def merit(layout: CsiFrontEnd) -> tuple[int, int]:
         total = sum((found for other, found in counts.items() if layout.takes(other)), Counter[str]())
@@ -118,4 +129,6 @@ def _csi_front_end(sources: Sequence[Source]) -> CsiFrontEnd:
             f"{sources[0].capture.name}: no capture has a readable frame of {_MIN_SUBCARRIERS} subcarriers or more. "
             "`radioprint inspect` says what was skipped."
         )
-    return best
+    # The roughest capture sets the bar, with room for more noise and longer echoes.
+    roughest = min((value for other, values in smoothness.items() if best.takes(other) for value in values), default=0)
+    return replace(best, smoothness=max(0.0, round(2 * float(roughest) - 1.25, 3)))

@@ -87,7 +87,7 @@ class Workers:
             from distributed import Client
             from distributed.utils import silence_logging_cmgr
         except ImportError as error:
-            raise RadioprintError("--cluster needs Dask. Install it: pip install 'radioprint[cluster]'") from error
+            raise RadioprintError("--cluster needs Dask. Install it: pip install 'dask[distributed]'") from error
         try:
             if not (isinstance(self.cluster, str) and self.cluster.strip()):
                 raise ValueError("it is not an address")

@@ -144,10 +144,10 @@ def _read(model: "Model", name: str, captures: Iterable[Capture], address: str |
 class _Likeness(NamedTuple):
     """Whom each decision on the captures resembles, among the known and the revoked radios."""
 
-    name: NDArray[np.str_]
+    name: NDArray[Any]
     score: Floats
     p_value: Floats
-    count: Rows
+    windows: Rows
     recording: Rows
 
     @classmethod
@@ -163,7 +163,7 @@ class _Likeness(NamedTuple):
 
     def match(self, score: float, p_value: float, recording: int | None = None) -> str | None:
         """The radio that most of the windows, of all captures or of one, resemble at least this much."""
-        counts = self.count if recording is None else self.count * (self.recording == recording)
+        counts = self.windows if recording is None else self.windows * (self.recording == recording)
         close = (self.score > score) & (self.p_value >= p_value) & (counts > 0)
         return next(
             (n for n in set(self.name[close]) if 2 * counts[close & (self.name == n)].sum() > counts.sum()), None

@@ -53,7 +53,7 @@ class NetworkEncoder:
         options.intra_op_num_threads = 1  # whole batches run side by side, which is faster than sharing each layer
         options.log_severity_level = 4
         options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that was checked
-        return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(self.graph, options, providers=["CPUExecutionProvider"], enable_fallback=0)
 
     def __call__(self, windows: Samples) -> Floats:
         pairs, step = windows.view(np.float32).reshape(*windows.shape, 2), run_size(windows.shape[1])

@@ -17,7 +17,7 @@ from radioprint.scoring.scorer import Labels, Scorer, squared_distances
 from radioprint.scoring.strangers import Strangers
 from radioprint.scoring.tails import Floats
 from radioprint.signal.front_end import FrontEnd, IqFrontEnd
-from radioprint.signal.windows import MAX_WINDOW, Windows
+from radioprint.signal.windows import MAX_WINDOW, MIN_WINDOW, Windows
 
 DEFAULT_FALSE_REJECT = 0.05
 DEFAULT_FRAMES = 50
@@ -67,7 +67,7 @@ class Pipeline:
         values = np.empty((0, 0))
         if len(batch):
             evidence = self.scorer.evidence(self.encoder(batch.values))
-            values = np.column_stack([evidence, ~self.front_end.matches(batch.values)])
+            values = np.column_stack([evidence, ~self.front_end.matches(batch.values, batch.lasted)])
         return Evidence(values, batch.start, batch.group, batch.open, batch.frequencies())
 
     def fuser(self, capture: Capture, fuse: int | None) -> Fuser:
@@ -122,7 +122,7 @@ class Pipeline:
     def check(self, devices: int) -> None:
         """Pass one window through every part, so that parts which do not fit together fail at once."""
         width = self.front_end.width
-        if not 0 < width <= MAX_WINDOW:
+        if not (MIN_WINDOW if isinstance(self.front_end, IqFrontEnd) else 1) <= width <= MAX_WINDOW:
             raise ValueError(f"a window of {width} is out of range")
         probe = np.exp(1j * np.arange(width) ** 2 / width).astype(np.complex64)[None]
         self.front_end.matches(probe)

@@ -1,6 +1,5 @@
 """Checks that what a model file holds has the types that the code expects, and fits together."""
 
-import math
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from radioprint.model.pipeline import Pipeline
 from radioprint.scoring.fleet import FleetScorer
+from radioprint.signal.front_end import IqFrontEnd
 from radioprint.signal.windows import MAX_WINDOW
 
 HEADER: dict[str, Any] = {
@@ -47,15 +47,18 @@ def check_header(header: Mapping[str, Any]) -> None:
 
 
 def check_fields(part: type, fields: Mapping[str, Any]) -> None:
-    for name, expected in typing.get_type_hints(part).items():
-        if typing.get_origin(expected) is not typing.ClassVar:
-            _require(name, fields[name], expected)
+    """A field that is missing has the default that keeps an older model as it was, or fails when the part is made."""
+    expected = typing.get_type_hints(part)
+    for name, value in fields.items():
+        _require(name, value, expected[name])
 
 
 def check_pipeline(pipeline: Pipeline, devices: int, revoked: int) -> None:
     scorer, shares = pipeline.scorer, pipeline.calibration.shares
     with np.errstate(all="ignore"):
         pipeline.check(devices)
+    if isinstance(pipeline.front_end, IqFrontEnd) and pipeline.front_end.sample_rate <= 0:
+        raise ValueError("its sample rate is out of range")
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("its p-values are out of range")
     if isinstance(scorer, FleetScorer):
@@ -81,7 +84,7 @@ def _is(value: Any, expected: Any) -> bool:
     if expected is int:  # each counts samples or subcarriers of one window, or devices
         return isinstance(value, int) and abs(value) <= MAX_WINDOW
     if expected is float:
-        return isinstance(value, int | float) and math.isfinite(value)
+        return isinstance(value, int | float) and abs(value) < 1e18
     if origin in (np.ndarray, NDArray):
         return isinstance(value, np.ndarray) and bool(np.isfinite(value).all())
     return expected is Any or isinstance(value, origin or expected)

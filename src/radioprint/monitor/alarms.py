@@ -94,7 +94,7 @@ class Alarms:
             self._good["stranger"][decision.nearest] += share
             if owners and decision.claimed:
                 self._good["spoof"][decision.claimed] += share
-            elif decision.claimed in self._since:
+            elif decision.claimed and decision.claimed in self._since:
                 self._since[decision.claimed] += share
             return None
         case, good = self._cases.pop(suspect, None) or _Case(updated=now), self._good[suspect.kind]

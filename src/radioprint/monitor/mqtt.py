@@ -43,7 +43,7 @@ class Publisher:
             from paho.mqtt.client import Client
             from paho.mqtt.enums import CallbackAPIVersion
         except ImportError:
-            raise RadioprintError("--mqtt needs paho-mqtt. Install it: pip install 'radioprint[mqtt]'") from None
+            raise RadioprintError("--mqtt needs paho-mqtt. Install it: pip install paho-mqtt") from None
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         if parts.username:
             client.username_pw_set(unquote(parts.username), os.environ.get(PASSWORD))

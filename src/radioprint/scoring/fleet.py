@@ -18,7 +18,7 @@ MOST_STATES = 16  # of one radio
 _ODD, _ODD_STRETCH = -5.0, 25.0  # the log of the odds of a signal unlike any radio, and how much more those vary
 _MOVED_STRANGER = -3.0  # the log of the odds that a stranger has changed its state since it was last heard
 _VETO = 1000.0  # taken off the score of a revoked radio
-_HIGHEST_FLOORS = (-30.0, 3.0)
+_HIGHEST_FLOORS = (-30.0, 3.0, np.inf)
 _MOST_PAIRS = 1 << 18  # of a decision and a state, at once
 
 
@@ -29,7 +29,8 @@ class Assessment(NamedTuple):
     """Like `nearest`, but it may be a revoked radio."""
     closest_score: Floats
     margins: Floats
-    """(decisions, 2) how much likelier the nearest radio is than something far from all, and than no flaw at all."""
+    """(decisions, 3) logs: how much likelier the nearest radio is than something far from all radios, and than no
+    flaw at all; and the windows' mean weight."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class FleetScorer(Scorer):
     """(states, features) the means of recordings, in the order of their owners."""
     owners: Labels
     known: int
-    floors: Floats = field(default_factory=lambda: np.full((1, 2), -_VETO))
+    floors: Floats = field(default_factory=lambda: np.full((1, 3), -_VETO))
     """For 1, 2, 4, ... windows: the least `Assessment.margins` that are not doubtful."""
     familiar: float = 0.0
     """A score that radios which played strangers seldom reached, or else the usual one of known radios."""
@@ -82,12 +83,13 @@ class FleetScorer(Scorer):
         anyone, odd = self._others(features, weights)
         best, flawless = own[:, : self.known].max(1), own[:, -1]
         background = np.logaddexp(anyone, np.logaddexp(odd, flawless) + _ODD)
+        weight = mean[:, features.shape[1] :][:, :2].max(1)  # further groups need more than a clear signal
         return Assessment(
             own[:, : self.known].argmax(1),
             best - background,
             own[:, :-1].argmax(1),
             own[:, :-1].max(1) - background,
-            np.stack([best - odd, best - flawless], axis=1),
+            np.stack([best - odd, best - flawless, np.log(weight)], axis=1),
         )
 
     def likeness(self, mean: Floats, counts: Labels, others: Floats) -> Floats:
@@ -112,9 +114,8 @@ class FleetScorer(Scorer):
     def _others(self, features: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The likelihoods of some radio that is not known, and of something far from all radios."""
         axes, centre = self.variation.any_radio, self.variation.centre[None]
-        return axes.likelihood(features, weights, centre)[:, 0], axes.likelihood(
-            features, weights, centre, _ODD_STRETCH
-        )[:, 0]
+        anyone, odd = (axes.likelihood(features, weights, centre, stretch) for stretch in (1, _ODD_STRETCH))
+        return anyone[:, 0], odd[:, 0]
 
     @cached_property
     def _first_states(self) -> Labels:
@@ -126,7 +127,7 @@ class FleetScorer(Scorer):
         A floor lies under nearly all of them, but a few wild ones cannot drag it far below the rest.
         """
         lowest, low = np.transpose([np.quantile(found, [0.002, 0.05], axis=0) for found in margins], (1, 0, 2))
-        return replace(self, floors=np.minimum(np.maximum(lowest - 1, low - 10), _HIGHEST_FLOORS))
+        return replace(self, floors=np.minimum(np.maximum(lowest - 1, low - (10, 10, 2)), _HIGHEST_FLOORS))
 
     def adding(self, takes: Takes) -> "FleetScorer":
         """With a new radio after the known ones."""

@@ -195,7 +195,8 @@ def _centred(cells: Samples) -> tuple[Samples, NDArray[np.float32]]:
     """The cells without the receiver's DC offset, and their power. Stuck and non-finite cells are silenced."""
     with np.errstate(over="ignore", invalid="ignore"):
         live = np.ones(len(cells), bool) if np.vdot(cells, cells).real < 1e30 else _energies(cells) < 1e30
-    if (stuck := cells[:, 0] == cells[:, -1]).any():
+        stuck = cells[:, 0] == cells[:, -1]
+    if stuck.any():
         stuck[stuck] = (cells[stuck] == cells[stuck, :1]).all(1)
         # A slow carrier that clips is constant for a cell now and then, and is not stuck.
         live &= ~stuck if _share(stuck) > 0.25 else ~stuck | (cells[:, 0] != 0)

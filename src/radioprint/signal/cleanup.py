@@ -40,4 +40,9 @@ def is_channel(csi: Samples) -> NDArray[np.bool_]:
     """Which rows are smooth across subcarriers, as a channel is and noise is not, without being constant."""
     scaled, usable = unit_power(csi)
     with np.errstate(all="ignore"):
-        return usable & (np.abs(correlation(scaled, 1)) > 0.55 * (csi.shape[1] - 1))
+        return usable & (smoothness(scaled) > 0.55)
+
+
+def smoothness(csi: Samples) -> NDArray[np.float32]:
+    """The correlation of neighbouring subcarriers, in rows of unit power."""
+    return np.abs(correlation(csi, 1)) / (csi.shape[1] - 1)

@@ -48,6 +48,8 @@ class IqFrontEnd:
     frequency: float | None
     window: int
     traits: Traits
+    longest: float | None = None
+    """Samples. Every window of a bare carrier is like a pulse, so a longer burst is taken to be another signal."""
 
     @property
     def width(self) -> int:
@@ -101,9 +103,10 @@ class IqFrontEnd:
         batch = replace(batch, values=values).select(usable)
         return batch.select(stands_out(batch.values, self.traits.lag))
 
-    def matches(self, values: Samples) -> NDArray[np.bool_]:
+    def matches(self, values: Samples, lasted: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
         """Which clean windows are the kind of signal that training saw."""
-        return self.traits.match(values)
+        matched = self.traits.match(values)
+        return matched if self.longest is None or lasted is None else matched & (lasted <= self.longest)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +118,8 @@ class CsiFrontEnd:
     subcarriers: tuple[int, ...]
     bandwidth: int | None
     frame_format: str | None
+    smoothness: float = 0.0
+    """A row that is less smooth than this is far noisier than those of training, or no channel after all."""
 
     @classmethod
     def of(cls, frames: Frames) -> "CsiFrontEnd":
@@ -168,9 +173,8 @@ class CsiFrontEnd:
             return batch
         return replace(batch, values=cleanup.align(unit_power(batch.values)[0], np.array(self.subcarriers)))
 
-    def matches(self, values: Samples) -> NDArray[np.bool_]:
-        """Every row that `cut` keeps is a channel estimate."""
-        return np.ones(len(values), bool)
+    def matches(self, values: Samples, lasted: NDArray[np.int64] | None = None) -> NDArray[np.bool_]:
+        return cleanup.smoothness(values) >= self.smoothness
 
 
 FrontEnd = IqFrontEnd | CsiFrontEnd

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from radioprint.capture.recording import Samples
 from radioprint.signal.cleanup import turns
 from radioprint.signal.structure import correlation, envelope_spread, pick, power
-from radioprint.signal.traits import Traits, plainness
+from radioprint.signal.traits import Traits, family_of
 from radioprint.signal.windows import Embeddings
 
 _NEAR_CARRIER = 8  # samples summed to measure the channel's gain around the carrier
@@ -22,18 +22,15 @@ _SEARCHED = 0.35  # radians of error in the coarse phase that the search for the
 class IqFeatures:
     kind = "iq-features"
     family: str
-    """On-off pulses are "carrier", chirps and FSK "steady", and OFDM and other linear modulation "varying"."""
+    """As in `family_of`."""
     lag: int
     """The phase of the autocorrelation at this lag measures the carrier offset."""
 
     @classmethod
     def fit(cls, windows: Samples, traits: Traits) -> Self:
         """Choose the family from a sample of clean training windows."""
-        if np.median(plainness(windows)) > 0.6:
-            return cls("carrier", 1)
-        if np.median(envelope_spread(windows)) < 0.25:
-            return cls("steady", 1)
-        return cls("varying", traits.lag or 1)
+        family = traits.family or family_of(windows)
+        return cls(family, traits.lag or 1 if family == "varying" else 1)
 
     def __call__(self, windows: Samples) -> Embeddings:
         # Limiting a steady signal stops the channel's tilt from pulling the estimate to one side.

@@ -56,8 +56,8 @@ class OfdmFeatures:
         offset += equalise(cells, grid, self._signs) / grid.period
         image, bend, variance = self._flaws(cells)
         leak = cells[:, :, grid.reach].mean(1) / np.sqrt(len(grid.tones))
-        clear, read = 1 / (noise + 0.05) / (1 + doubt), 1 / (variance + _FINEST**2)
-        groups = [(clear, [offset * grid.size]), (clear, [np.abs(leak)])]
+        clear, read = 1 / (noise + 0.05), 1 / (variance + _FINEST**2)
+        groups = [(clear / (1 + doubt), [offset * grid.size]), (clear, [np.abs(leak)])]
         # The constellation is found only up to a quarter turn, which changes the sign of the image and of leak².
         if self.pilots:
             sign = np.copysign(1, np.square(cells[:, :, self._signs > 0]).real.sum((1, 2)))

@@ -41,6 +41,8 @@ class Windows:
     """The groups that may go on in a later batch; None for all."""
     frequency: NDArray[np.float64] | None = None
     """The centre frequency in Hz of each CSI row, where the capture says."""
+    lasted: NDArray[np.int64] | None = None
+    """For I/Q that was found in a stream: for how many samples each one's burst was known to last."""
 
     @classmethod
     def empty(cls, width: int, still_open: frozenset[int] | None = None) -> "Windows":
@@ -70,20 +72,21 @@ class _Gathered:
     def __init__(self, window: int) -> None:
         self._window = window
         self._pieces: list[Samples] = []
-        self._runs: list[tuple[int, int, int]] = []  # start, windows, transmission
+        self._runs: list[tuple[int, int, int, int]] = []  # start, windows, transmission, length of the burst
         self.samples = 0
 
-    def add(self, pieces: list[Samples], start: int, length: int, transmission: int) -> None:
+    def add(self, pieces: list[Samples], start: int, length: int, transmission: int, lasted: int) -> None:
         self._pieces += pieces
-        self._runs.append((start, length // self._window, transmission))
+        self._runs.append((start, length // self._window, transmission, lasted))
         self.samples += length
 
     def take(self, still_open: frozenset[int]) -> Windows:
-        start, count, group = np.array(self._runs, np.int64).reshape(-1, 3).T
+        start, count, group, lasted = np.array(self._runs, np.int64).reshape(-1, 4).T
         place = np.arange(count.sum()) - np.repeat(np.cumsum(count) - count, count)
         values = np.concatenate(self._pieces or [np.empty(0, np.complex64)]).reshape(-1, self._window)
         self._pieces, self._runs, self.samples = [], [], 0
-        return Windows(values, np.repeat(start, count) + self._window * place, np.repeat(group, count), still_open)
+        start = np.repeat(start, count) + self._window * place
+        return Windows(values, start, np.repeat(group, count), still_open, lasted=np.repeat(lasted, count))
 
 
 def cut_stream(name: str, blocks: Iterable[Samples], sample_rate: float, window: int) -> Iterator[Windows]:
@@ -97,18 +100,20 @@ def cut_stream(name: str, blocks: Iterable[Samples], sample_rate: float, window:
     rest_of = (-1, -1)  # the transmission that `rest` belongs to, and where it ends
     signal = missed = 0  # samples in all bursts, and in those that gave no window
     unused = 0  # the length of the current burst, while it has given none
+    lasted = 0  # the length of the current burst
     going: set[int] = set()  # the transmissions with windows whose end has not been passed on
     position, due = 0, math.inf
     for found in find_bursts(blocks, sample_rate):
         for start, samples, transmission in found.bursts:
             signal += len(samples)
             if not (continued := rest_of == (transmission, start)):
-                missed, rest = missed + unused, rest[:0]
+                missed, rest, lasted = missed + unused, rest[:0], 0
+            lasted += len(samples)
             length, rest_of = len(rest) + len(samples), (transmission, start + len(samples))
             used = length // window * window
             unused = length if not used and (unused or not continued) else 0
             if used:
-                gathered.add([rest, samples[: used - len(rest)]], start - len(rest), used, transmission)
+                gathered.add([rest, samples[: used - len(rest)]], start - len(rest), used, transmission, lasted)
                 going.add(transmission)
                 rest = samples[used - len(rest) :]
             else:
@@ -135,7 +140,7 @@ def cut_long_rows(recording: Recording, sample_rate: float, window: int) -> Iter
         for batch in cut_stream(recording.name, [row], sample_rate, window):
             offset = number * len(row)  # also keeps the rows' transmissions apart
             still_open = frozenset(group + offset for group in batch.open or ())
-            yield Windows(batch.values, batch.start + offset, batch.group + offset, still_open)
+            yield replace(batch, start=batch.start + offset, group=batch.group + offset, open=still_open)
 
 
 def cut_rows(recording: Recording, block_size: int, window: int) -> Iterator[Windows]:

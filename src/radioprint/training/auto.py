@@ -103,7 +103,7 @@ class Fitter:
     def finish(self, usual: int, seed: int) -> tuple[FleetScorer, Calibration, Forecast]:
         """The forecast is for up to `usual` windows in a decision."""
         rng, folds = np.random.default_rng(seed), np.unique(self.takes.fold).tolist()
-        occasions = int(self.sessions.sum()) if (self.sessions > 1).all() else None
+        occasions = int(self.sessions.sum()) if (self.sessions > 1).any() else None
 
         def calibrate(rehearsals: list[Rehearsal]) -> Calibration:
             return Calibration.fit((Trial(r.fused, r.found.score) for r in rehearsals), occasions)

@@ -101,7 +101,7 @@ def array_capture(
             ]
 
     def read(skipped: Counter[str]) -> Iterator[Frames]:
-        return assemble(blocks(), skipped)
+        return assemble(blocks(), skipped, all_count=True)
 
     return CsiCapture(name=name, format=format, read=read)
 

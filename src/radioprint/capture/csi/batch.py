@@ -66,12 +66,15 @@ def skip(skipped: Counter[str], reason: str, count: int | np.integer[Any] = 1) -
         skipped[reason] += int(count)
 
 
-def assemble(blocks: Iterable[list[Batch]], skipped: Counter[str]) -> Iterator[Frames]:
-    """Number the usable frames of a capture in order, and give each live chain a row."""
+def assemble(blocks: Iterable[list[Batch]], skipped: Counter[str], *, all_count: bool = False) -> Iterator[Frames]:
+    """Number the usable frames of a capture in order, and give each live chain a row.
+
+    With `all_count`, as for an array, frames that are left out keep their numbers.
+    """
     done = 0
     for block in blocks:
         live = [_live_chains(batch.csi, skipped) for batch in block]
-        kept = [batch.position[chains.any(axis=1)] for batch, chains in zip(block, live, strict=True)]
+        kept = [batch.position[chains.any(axis=1) | all_count] for batch, chains in zip(block, live, strict=True)]
         order = np.sort(np.concatenate(kept)) if kept else np.empty(0, np.int64)
         layouts: dict[object, list[Frames]] = {}
         for batch, chains in zip(block, live, strict=True):

@@ -38,7 +38,7 @@ def export(model: Model, name: str, false_reject: float | None) -> None:
 
 def _facts(model: Model, false_reject: float | None) -> dict[str, Any]:
     front_end = model.pipeline.front_end
-    settings = {key: value for key, value in vars(front_end).items() if key != "traits"}
+    settings = {key: value for key, value in vars(front_end).items() if key not in ("traits", "longest", "smoothness")}
     facts = {"devices": model.devices, "method": model.method, "false_reject": false_reject}
     return facts | {"kind": front_end.kind, "width": front_end.width} | settings
 
