@@ -60,6 +60,13 @@ def test_a_released_model_gives_the_decisions_it_gave(path):
     assert [{key: ours[key] for key in entry} for ours, entry in zip(found, expected, strict=True)] == expected
 
 
+@pytest.mark.parametrize("name", ["format1-auto-iq", "format1-mtpl", "format1-auto-csi", "format2-auto-iq"])
+def test_a_released_model_knows_what_it_was_trained_on(name, sensors, cards):
+    data = cards if "csi" in name else sensors
+    report = rp.evaluate(RELEASED[0].with_stem(name), data)
+    assert sorted(report.setup["trained_on"]) == sorted(map(str, data.rglob("*.*")))
+
+
 def test_the_file_holds_json_safetensors_and_onnx_only():
     members = {name for path in RELEASED for name in zipfile.ZipFile(path).namelist()}
     assert members == {"manifest.json", "arrays.safetensors", "encoder.graph.onnx"}

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from radioprint.signal.windows import Windows
 
 log = logging.getLogger(__name__)
 
+_SIGNED = 64  # windows
 MIN_WINDOWS = {"iq": 6, "csi": 20}
 _TIDY_SAMPLES = 1 << 22  # at least this many are stored between two thinnings
 
@@ -41,7 +43,7 @@ class Dataset:
     frequencies: Mapping[str, list[int]]
     """The centre frequencies in Hz at which each device was heard, where its captures say."""
     digests: tuple[str, ...]
-    """The `signature` of each source, empty where it has no windows."""
+    """One of the `signatures` of each source, empty where it has no windows."""
     found: Mapping[str, int]
     """The number of each device's windows in the captures, with those that were thinned out."""
 
@@ -68,7 +70,7 @@ def read_dataset(sources: Sequence[Source], front_end: FrontEnd, quota: Quota | 
         tuning = source.capture.frequency if isinstance(source.capture, Recording) else None
         places, digest, count = np.array([place[d] for d in source.devices], np.int64), "", 0
         for raw in filter(len, front_end.cut(source.capture)):
-            digest = digest or signature(raw)
+            digest = digest or [*signatures([raw])][-1]
             label = source.label(raw, front_end.extent)
             labelled = label != UNLABELLED
             hertz = (replace(raw, frequency=np.full(len(raw), tuning)) if tuning else raw).frequencies()
@@ -142,10 +144,16 @@ class _Collector:
         return [column[0] for column in self._columns]
 
 
-def signature(first: Windows) -> str:
-    """Recognises a capture again by its first batch of windows, whatever its name, gain or sample type."""
-    parts = np.ascontiguousarray(first.values[:64]).view(np.float32)
-    return hashlib.sha256((parts[:, 2:] > parts[:, :-2]).tobytes()).hexdigest()[:16]
+def signatures(batches: Iterable[Windows]) -> Iterator[str]:
+    """Recognise a capture again, whatever its name, gain or sample type: by its first window, its first two, and so on.
+
+    A model keeps the one for the whole first batch, whose length may differ between releases.
+    """
+    digest = hashlib.sha256()
+    for window in islice((window for batch in batches for window in batch.values), _SIGNED):
+        parts = np.ascontiguousarray(window).view(np.float32)
+        digest.update((parts[2:] > parts[:-2]).tobytes())
+        yield digest.hexdigest()[:16]
 
 
 def number_runs(*keys: Rows) -> Rows:

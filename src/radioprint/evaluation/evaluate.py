@@ -8,7 +8,7 @@ from pathlib import Path
 
 from radioprint.capture.opening import Hints
 from radioprint.dataset.sources import Source, find_sources
-from radioprint.dataset.store import signature
+from radioprint.dataset.store import signatures
 from radioprint.errors import RadioprintError
 from radioprint.evaluation.pictures import model_pictures
 from radioprint.evaluation.report import Report
@@ -44,7 +44,7 @@ def evaluate(
     unknown = tuple(sorted({device for source in sources for device in source.devices} - set(model.devices)))
     sessions = tuple(dict.fromkeys(source.session for source in sources))
 
-    trained_on = [source.capture.name for source in sources if _was_trained_on(source, model)]
+    trained_on = _trained_on(sources, model)
     held_out, same = _split(sources, model, set(trained_on))
     tester = Tester(
         pipeline=model.pipeline,
@@ -113,6 +113,12 @@ def _under_enrolled_names(source: Source, model: Model) -> Source:
     return replace(source, devices=tuple(names))
 
 
-def _was_trained_on(source: Source, model: Model) -> bool:
-    first = next(filter(len, model.pipeline.front_end.cut(source.capture)), None)
-    return first is not None and signature(first) in model.training["captures"]
+def _trained_on(sources: Sequence[Source], model: Model) -> list[str]:
+    signed, cut = set(model.training["captures"]), model.pipeline.front_end.cut
+    cutting = logging.getLogger("radioprint.signal")
+    level = cutting.level
+    cutting.setLevel(logging.ERROR)  # the test itself says what it skips
+    try:
+        return [source.capture.name for source in sources if not signed.isdisjoint(signatures(cut(source.capture)))]
+    finally:
+        cutting.setLevel(level)
