@@ -4,7 +4,7 @@
     python benchmarks/fuzz.py TARGET --replay FILE
 
 The targets are those of tests/parsers.py. Seconds are CPU time. A run fails on anything but frames, samples or a
-RadioprintError; on an input that takes ten seconds; and on growing by 512 MiB. The input is then in DIR/TARGET/input.
+RadioprintError; and on an input that takes ten seconds or 512 MiB. The input is then in DIR/TARGET/input.
 """
 
 import argparse
@@ -60,12 +60,13 @@ def main() -> None:
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     faulthandler.register(signal.SIGPROF, chain=True)  # shows where it hangs, even in compiled code, and ends it
-    end, most, runs = time.process_time() + arguments.seconds, peak_memory() + MOST_GROWTH, 0
+    end, runs = time.process_time() + arguments.seconds, 0
     latest = os.open(folder / "input", os.O_WRONLY | os.O_CREAT)
 
     def run(content: bytes) -> None:
         nonlocal runs
         os.ftruncate(latest, os.pwrite(latest, content, 0))
+        most = peak_memory() + MOST_GROWTH  # for each input, since Atheris itself leaks some kilobytes a run
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         with suppress(RadioprintError):
             parser.run(content, scratch)
@@ -78,8 +79,8 @@ def main() -> None:
             os._exit(0)  # libFuzzer itself can stop only by the clock
 
     # Its own limits go by the clock, which says nothing on a busy machine.
-    flags = ["-timeout=1000000", "-report_slow_units=1000000", "-max_len=20000", f"-artifact_prefix={folder}/"]
-    atheris.Setup([sys.argv[0], *flags, str(corpus)], run)
+    flags = ["-timeout=1000000", "-report_slow_units=1000000", "-rss_limit_mb=0", "-max_len=20000"]
+    atheris.Setup([sys.argv[0], *flags, f"-artifact_prefix={folder}/", str(corpus)], run)
     atheris.Fuzz()
 
 
