@@ -96,8 +96,9 @@ class OfdmFeatures:
         errors *= (4 * trust).astype(np.complex64)[:, None]
         gain = np.maximum(np.vecdot(trust, slope) * symbols / spacing, 1)
         # The amplifier's term costs two more transforms, so it is measured on every other one of many symbols.
+        # A transform that does its own padding takes twice as long.
         some = slice(None, None, 1 if symbols < 16 else 2)
-        signal = np.fft.ifft(cells[:, some], self.grid.size, norm="ortho")
+        signal = np.fft.ifft(np.pad(cells[:, some], ((0, 0), (0, 0), (0, self.grid.size - tones))), norm="ortho")
         level = power(signal)
         signal *= level - level @ np.full((self.grid.size, 1), 2 / self.grid.size, np.float32)
         cubes = np.fft.fft(signal, norm="ortho")[:, :, :tones] * regular[:, some, None]

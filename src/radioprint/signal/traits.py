@@ -17,7 +17,7 @@ def unit_power(windows: Samples) -> tuple[Samples, NDArray[np.bool_]]:
     """The windows scaled to unit RMS, and which of them could be: not silent, stuck or non-finite."""
     with np.errstate(all="ignore"):
         mean_power = np.vecdot(windows, windows).real / windows.shape[1]
-        scaled = windows * (1 / np.sqrt(mean_power))[:, None]
+        scaled = windows * (1 / np.sqrt(mean_power)).astype(np.complex64)[:, None]
     head = windows[:, :64]
     return scaled, (mean_power > 1e-30) & (mean_power < np.inf) & (head != head[:, :1]).any(1)
 

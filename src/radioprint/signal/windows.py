@@ -19,7 +19,7 @@ DEFAULT_WINDOW = 4800
 MAX_WINDOW = 1 << 16
 LONGEST_ROW = 1 << 14
 """A longer row of an array is a recording in which bursts are sought, not a piece of signal."""
-_BATCH_SAMPLES = 1 << 18
+_BATCH_SAMPLES = 1 << 20  # smaller batches leave the threads waiting for the interpreter lock
 _ENDED_WAIT = 0.02  # seconds of stream for which the end of a transmission may wait for a batch to fill
 _WINDOW_WAIT = 0.1  # and for which a window may
 
