@@ -45,7 +45,7 @@ def test_noise_gives_no_decision_and_says_so(model_file, tmp_path):
 
 
 def test_identify_never_imports_torch_and_turns_telemetry_off(tmp_path):
-    [network] = [path for path in RELEASED if "mtpl" in path.name]
+    [network] = [path for path in RELEASED if path.stem == "format2-mtpl"]
     code = (
         "import os, sys; from radioprint.cli.app import app; app(sys.argv[1:], standalone_mode=False); "
         "print({'torch', 'onnxruntime'} & set(sys.modules), os.environ['ORT_DISABLE_TELEMETRY'])"

@@ -198,3 +198,18 @@ def test_a_report_gives_new_frequencies_apart(tmp_path):
     found = {row["value"]: row["closed_accuracy"] for row in report.rows if row["breakdown"] == "frequency"}
     assert found == {"enrolled": 1, "new": 0}
     assert "never enrolled" in " ".join(report.findings)
+
+
+def test_a_forgotten_name_is_refused(lab, tmp_path):
+    write_sensors(tmp_path, {"porch": STRANGER})
+    before, files = lab.read_bytes(), sorted((tmp_path / "porch").iterdir())
+    for paths in (files, [tmp_path / "porch", files[0]]):
+        assert "where the radio's name belongs" in run("enroll", lab, *paths).stderr
+    assert lab.read_bytes() == before
+
+
+def test_training_again_says_which_changes_it_undoes(lab, sensors):
+    rp.load(lab).enroll("porch", transmission(STRANGER)).revoke("cellar").save(lab)
+    said = run("train", sensors, "-o", lab).stderr
+    assert "no longer knows porch" in said
+    assert "knows cellar again" in said

@@ -39,6 +39,8 @@ def iq_junk(real, offset):
         "pulses of noise": NOISE * (0.02 + (TIME % 700 < 120)),
         "saturated": bits + 1j * np.sign(NOISE.imag),
         "one branch stuck": bits + 1j,
+        "I alone": real.real,
+        "Q alone": 1j * real.imag + 0.005 * np.abs(real).max() * noise(len(real)),
         "offset and noise": 1 + 0.02 * NOISE,
         "carrier": carrier,
         "noisy carrier": carrier + 0.05 * NOISE,
@@ -144,8 +146,7 @@ def modulated(request, tmp_path_factory):
 def test_junk_is_no_modulated_radio_either(modulated):
     model, take = modulated
     real, others = take.samples, (next(simulate_iq(waveform=w, packets=3)) for w in ("wifi", "lora", "5g"))
-    table = iq_junk(real, 0.004) | {"one branch dead": real.real.astype(np.complex64)}
-    table |= {"hard clipped": np.sign(real.real) + 1j * np.sign(real.imag)}
+    table = iq_junk(real, 0.004) | {"hard clipped": np.sign(real.real) + 1j * np.sign(real.imag)}
     table |= {other.sample_rate: other.samples for other in others if other.sample_rate != take.sample_rate}
     assert {decision.device for decision in model.identify(real)} == {take.device}
     assert [name for name, values in table.items() if any(d.device for d in model.identify(values))] == []
@@ -165,3 +166,9 @@ def test_sensors_that_send_long_pulses_are_not_taken_for_carriers(tmp_path):
         keyed = 0.5 * np.exp(2j * np.pi * 0.4 * TIME) * (TIME % 10_000 > 7000) + 0.07 * noise(len(TIME), take)
         write(folder / "remote" / f"g{take}_433.92M_250k.cf32", keyed)
     assert {decision.device for decision in rp.train(folder).identify(keyed)} == {"remote"}
+
+
+@pytest.mark.parametrize("offset", [0.0, 0.002, 0.006, 0.25, 0.499])
+def test_a_sensor_whose_samples_lie_on_a_line_can_be_enrolled(model_file, offset):
+    model = rp.load(model_file).enroll("porch", *(transmission(offset, seed) for seed in range(3)), force=True)
+    assert [decision.device for decision in model.identify(transmission(offset, 9), false_reject=0.001)] == ["porch"]

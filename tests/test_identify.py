@@ -93,6 +93,11 @@ def test_real_sensors(real_data):
     assert np.mean([accuracy(files, known, "auto")[0] for known in combinations(files, 3)]) >= 0.95
 
 
+def test_two_real_sensors_do_not_lend_their_names(real_data):
+    files = {folder.name: sorted(folder.iterdir()) for folder in sorted((real_data.resolve() / "sensors").iterdir())}
+    assert accuracy(files, ("sensor134", "sensor140"), "auto")[2] == 0
+
+
 def test_rows_that_are_whole_recordings_are_searched_for_bursts():
     rows = np.stack([transmission(offset, seed) for offset in (0.1, 0.3) for seed in range(3)])
     model = rp.train(rows, list("aaabbb"), sample_rate=RATE)

@@ -193,3 +193,12 @@ def test_a_hundred_kills_of_enroll_each_leave_a_model(model_file, tmp_path):
     outcomes = subprocess.run(line, capture_output=True, text=True, check=True).stdout.split()
     assert len(outcomes) == 101
     assert min(outcomes.count("True"), outcomes.count("False")) > 10
+
+
+def test_saving_replaces_only_a_model(sensor_model, tmp_path):
+    (path := tmp_path / "a.cu8").write_bytes(b"samples")
+    with pytest.raises(rp.RadioprintError, match="exists and is not a model"):
+        sensor_model.save(path)
+    assert path.read_bytes() == b"samples"
+    with pytest.raises(rp.RadioprintError, match="Name the model first"):
+        rp.load(tmp_path)

@@ -326,3 +326,9 @@ def test_the_manual_s_example(sensors, tmp_path, monkeypatch, capsys):
     write(tmp_path / "tonight/a_250k.cf32", air(SENSORS["cellar"], *[STRANGER] * 9))
     exec(examples("docs/monitoring.md")[0], {})
     assert re.search(r"^cellar\n.*unknown-1 is not a known radio", capsys.readouterr().out, re.DOTALL)
+
+
+@pytest.mark.parametrize(("samples", "said"), [(noise(100_000), 1), (air(SENSORS["attic"]), 0)])
+def test_input_that_gives_no_decision_is_pointed_out(sensor_model, samples, said, caplog):
+    list(sensor_model.monitor(io.BytesIO(samples.tobytes()), **CF32))
+    assert caplog.text.count("check --format") == said

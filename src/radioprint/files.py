@@ -37,9 +37,10 @@ def unused_name(path: Path) -> Path:
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, *, as_folder: bool = False) -> None:
     """Fail now, not after the long work whose result goes there."""
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    target = path.resolve()
+    folder = next(parent for parent in (*[target] * as_folder, *target.parents) if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise RadioprintError(f"{path}: cannot be written, since {folder} is not a writable folder. Name another.")
 

@@ -1,5 +1,6 @@
 """The commands that change a model's radios."""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Option
@@ -24,6 +25,8 @@ def enroll(
     """Add a radio, or more captures of one, without training."""
     from radioprint.files import in_turn
 
+    if os.path.isfile(name) or (os.sep in name and os.path.exists(name)):  # noqa: PTH110, PTH113
+        raise rp.RadioprintError(f"{name}: is a path, where the radio's name belongs. Give MODEL, NAME and then PATH.")
     with in_turn(model_file):
         model = rp.load(model_file)
         before = len(model.devices)

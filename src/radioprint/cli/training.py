@@ -1,6 +1,7 @@
 """The command that trains."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,8 @@ from typer import Option
 import radioprint as rp
 from radioprint.cli import options as opt
 from radioprint.cli.output import cell
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -60,7 +63,18 @@ def train(
     )
     if not is_leader():
         return
+    _say_what_is_replaced(output, model)
     model.save(output)
     if "network" in model.training:  # any other method has left the file unread, and it may be another training's
         Path(checkpoint).unlink(missing_ok=True)
     print(cell(f"Wrote {output}: {model.method}, {len(model.devices)} devices ({', '.join(model.devices)})"))
+
+
+def _say_what_is_replaced(output: str, model: "rp.Model") -> None:
+    """Training starts afresh, and knows nothing of what `enroll` and `revoke` did to an earlier model."""
+    with suppress(rp.RadioprintError):
+        earlier = rp.load(output)
+        if lost := sorted(set(earlier.devices) - set(model.devices)):
+            log.warning("%s: no longer knows %s. `radioprint enroll` adds a radio.", output, ", ".join(lost))
+        if back := sorted(set(earlier.revoked) & set(model.devices)):
+            log.warning("%s: knows %s again, which had been revoked. Run `radioprint revoke`.", output, ", ".join(back))

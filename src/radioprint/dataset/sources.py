@@ -85,9 +85,9 @@ def array_sources(
     subcarriers: ArrayLike | None,
 ) -> list[Source]:
     """One source for the rows of each device in each session."""
+    values, names = as_array(data), np.asarray(labels, object)
     if (sample_rate is None) == (subcarriers is None):
         raise RadioprintError("Arrays do not say what they hold. Give sample_rate= for I/Q, or subcarriers= for CSI.")
-    values, names = as_array(data), np.asarray(labels, object)
     days = np.full(names.shape, None) if sessions is None else np.asarray(sessions, object)
     if values.ndim < 2 or not len(values) or not names.shape == days.shape == values.shape[:1]:
         raise RadioprintError(

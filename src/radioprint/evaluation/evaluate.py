@@ -37,7 +37,7 @@ def evaluate(
     """
     check_options(fuse=fuse, false_reject=false_reject)
     if output is not None:
-        check_writable(Path(output) / "report.html")
+        check_writable(Path(output), as_folder=True)
     model, name = model if isinstance(model, Model) else load(model), os.fspath(data)
     sources = find_sources(name, Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth))
     sources = [_under_enrolled_names(source, model) for source in sources]
@@ -115,10 +115,4 @@ def _under_enrolled_names(source: Source, model: Model) -> Source:
 
 def _trained_on(sources: Sequence[Source], model: Model) -> list[str]:
     signed, cut = set(model.training["captures"]), model.pipeline.front_end.cut
-    cutting = logging.getLogger("radioprint.signal")
-    level = cutting.level
-    cutting.setLevel(logging.ERROR)  # the test itself says what it skips
-    try:
-        return [source.capture.name for source in sources if not signed.isdisjoint(signatures(cut(source.capture)))]
-    finally:
-        cutting.setLevel(level)
+    return [source.capture.name for source in sources if not signed.isdisjoint(signatures(cut(source.capture)))]

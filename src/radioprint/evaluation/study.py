@@ -111,7 +111,7 @@ def compare(
     check_options(fuse=fuse, false_reject=false_reject)
     check_device(None if cluster and device == "cuda" else device)  # only the workers need a GPU
     if output is not None:
-        check_writable(Path(output) / "report.html")
+        check_writable(Path(output), as_folder=True)
     hints, workers = Hints(format=format, sample_rate=sample_rate, bandwidth=bandwidth), Workers(jobs, cluster)
     workers.check()
     sources = find_sources(name, hints)

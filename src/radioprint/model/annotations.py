@@ -26,7 +26,7 @@ class Annotator:
     def __init__(self, folder: Path, model: Model, **hints: Any) -> None:
         if not isinstance(model.pipeline.front_end, IqFrontEnd):
             raise RadioprintError("--annotate writes SigMF, which holds I/Q, but the model takes CSI. Use --json.")
-        check_writable(folder / "annotations")
+        check_writable(folder, as_folder=True)
         self._folder, self._hints = folder, Hints(**hints)
 
     def passing(self, decisions: Iterable[Decision]) -> Iterator[Decision]:
@@ -56,5 +56,5 @@ class Annotator:
                 f"{data}: cannot be written ({error.strerror}). Check the disk, or name another folder."
             ) from error
         value_type = recording.plain.value_type if recording.plain else CF32
-        description = f"{name.name}, with radioprint's decisions"
+        description = f"{recording.name}, with radioprint's decisions"
         write_whole(meta, metadata(value_type, known_rate(recording), recording.frequency, description, annotations))

@@ -94,7 +94,7 @@ def format_version(name: str) -> int:
 
 
 def check_destination(name: str) -> None:
-    """Refuse, before a long training, a path that cannot be written or that holds something other than a model."""
+    """Refuse a path that cannot be written or that holds something other than a model."""
     path = Path(name)
     if path.is_dir() or (path.exists() and path.stat().st_size and not is_model(name)):
         raise RadioprintError(
@@ -106,6 +106,8 @@ def check_destination(name: str) -> None:
 def read_model(name: str) -> tuple[dict[str, Any], Pipeline]:
     """The model's other fields, and its pipeline."""
     foreign = RadioprintError(f"{name}: is not a radioprint model, or is cut off. Name a file that `train` wrote.")
+    if Path(name).is_dir():
+        raise RadioprintError(f"{name}: is a folder, not a model. Name the model first, and then the captures.")
     with explained(name), Path(name).open("rb") as file:
         if not zipfile.is_zipfile(file):
             raise foreign

@@ -21,7 +21,7 @@ from radioprint.capture.recording import BLOCK_SIZE
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.model.decision import Decision
 from radioprint.model.devices import on_device
-from radioprint.model.file import read_model, write_model
+from radioprint.model.file import check_destination, read_model, write_model
 from radioprint.model.pipeline import Judged, Pipeline
 from radioprint.model.schema import HEADER
 from radioprint.scoring.strangers import Strangers
@@ -54,7 +54,8 @@ class Model:
         return f"<radioprint.Model {self.method}, {self.pipeline.front_end.kind}, {len(self.devices)} devices>"
 
     def save(self, path: PathLike) -> None:
-        """Write the model to one file. An existing file is replaced only once the new one is whole."""
+        """Write the model to one file. Only a model is ever replaced, and only once the new one is whole."""
+        check_destination(os.fspath(path))
         write_model(os.fspath(path), {name: getattr(self, name) for name in HEADER}, self.pipeline)
 
     def export(self, path: PathLike, *, false_reject: float | None = None) -> None:

@@ -36,7 +36,7 @@ class Keeper:
     """Holds each suspect's latest clips. An alarm's file grows with later ones until it holds enough to enrol."""
 
     def __init__(self, clips: IqClips | CsiClips, folder: Path, limit: float) -> None:
-        check_writable(folder / "evidence")
+        check_writable(folder, as_folder=True)
         self.clips, self._folder, self._limit = clips, folder, limit
         self._dossiers: OrderedDict[Suspect, _Dossier] = OrderedDict()
         self._size, self._full = 0, False

@@ -35,6 +35,7 @@ from radioprint.signal.windows import Windows
 log = logging.getLogger(__name__)
 
 _LONG_PIECE, _CLEAR = 1 << 15, 0.005  # samples, and a p-value
+_PATIENCE = 60.0  # seconds
 
 
 class Watch(Iterator[Event]):
@@ -124,6 +125,8 @@ class _Run:
     alarms: Alarms
     strangers: Strangers = field(default_factory=Strangers)
     counted: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=32))
+    doubt_at: float = field(default_factory=lambda: time.monotonic() + _PATIENCE)
+    """When to say that there has been no decision; never, once there is one."""
 
     def events(self, publisher: Publisher | None) -> Generator[Event, None, None]:
         with ExitStack() as stack:
@@ -137,6 +140,8 @@ class _Run:
                     publisher.publish(event)
                 yield event
         status = self.receiver.status
+        if self.doubt_at < math.inf and not self.receiver.error:
+            self._doubt()
         if status.dropped:
             name = self.receiver.source.name
             log.warning("%s: dropped %d samples in %d blocks", name, status.dropped, status.dropped_blocks)
@@ -156,6 +161,8 @@ class _Run:
             yield from self._decide(model, fuser.add(*evidence))
             if self.keeper:
                 self.keeper.clips.settle(batch)
+            if time.monotonic() > self.doubt_at:
+                self._doubt()
             if silent != self.receiver.status.silent:
                 if silent := not silent:
                     yield Alarm(time=time.time(), kind="silent", subject=name, message=f"{name}: input has stopped")
@@ -163,10 +170,16 @@ class _Run:
                     log.info("%s: input is coming again", name)
         yield from self._decide(model, fuser.finish())
 
+    def _doubt(self) -> None:
+        self.doubt_at, source = math.inf, self.receiver.source.name
+        if self.receiver.status.received:
+            advice = " If a radio has sent, check --format, --rate and the tuning." * isinstance(self.feed, IqFeed)
+            log.warning("%s: no signal that the model can use so far.%s", source, advice)
+
     def _decide(self, model: Model, fused: Fused | None) -> Iterator[Event]:
         if fused is None:
             return
-        judged = model.pipeline.judge(fused, self.false_reject)
+        self.doubt_at, judged = math.inf, model.pipeline.judge(fused, self.false_reject)
         decisions = model.decisions(self.receiver.source.name, judged, self.strangers)
         for decision, group, last in zip(decisions, fused.group.tolist(), fused.last.tolist(), strict=True):
             yield Heard(time.time(), decision)

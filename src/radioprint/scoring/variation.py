@@ -62,6 +62,10 @@ class Variation:
         """
         means = takes.means()
         radio = covariance(means - means.mean(0), layout)
+        # Two radios lie on a line, but others need not. Without this, a stranger off the line passes for one of them.
+        for group in _slices(layout.sizes):
+            block = radio[group, group]
+            block += (np.eye(len(block)) * np.diag(block).mean() - block) / (len(means) - 1) ** 2
         # A few takes show only a few directions. The noise of some hundred windows stands for the others.
         noise = window / np.sqrt(np.outer(weights, weights))
         session = covariance(takes.features - means[takes.owner], layout) + noise / 100

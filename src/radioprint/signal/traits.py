@@ -88,6 +88,8 @@ def _measure(windows: Samples, lag: int | None, family: str | None) -> NDArray[n
     with np.errstate(invalid="ignore"):
         columns = [1 - structure.envelope_spread(head), plainness(windows)]
     columns += [_repetition(windows, lag)] if lag else []
+    if family == "carrier":
+        columns.append(_two_sidedness(head))
     if family in ("steady", "varying"):  # a carrier is the same when clipped, and near the centre has a direction
         columns += _lopsidedness(head[:, : _EXAMINED // 2])
     if family == "steady":
@@ -100,6 +102,13 @@ def _lopsidedness(windows: Samples) -> list[NDArray[np.float32]]:
     squares = np.square(windows)
     size = np.vecdot(squares, squares).real + 1e-12
     return [np.abs(squares.sum(1)) / np.sqrt(size * windows.shape[1]), np.abs(np.square(squares).sum(1)) / size]
+
+
+def _two_sidedness(windows: Samples) -> NDArray[np.float32]:
+    """Near 1 for a carrier that a dead branch has mirrored. Its samples lie on a line, as those of a sound one do only
+    at the centre or the edge of the band."""
+    even, odd = windows[:, ::2].sum(1), windows[:, 1::2].sum(1)
+    return (np.abs(np.square(windows).sum(1)) - np.abs(even + odd) - np.abs(even - odd)) / windows.shape[1]
 
 
 def _modulation(limited: Samples) -> list[NDArray[np.float32]]:

@@ -48,7 +48,8 @@ def from_variable(variable: Variable, name: str, format: str) -> Recording:
     """A recording of one stream, or of one window in each row."""
     shape, is_complex = variable.shape, variable.dtype.kind == "c"
     if not variable.holds_iq:
-        raise RadioprintError(f"{name}: a {variable.dtype} array of shape {shape} is not I/Q. Give {_SHAPES}.")
+        remedy = "Make it signed: subtract the middle of its range" if variable.dtype.kind == "u" else f"Give {_SHAPES}"
+        raise RadioprintError(f"{name}: a {variable.dtype} array of shape {shape} is not I/Q. {remedy}.")
     per_item = math.prod(shape[1:]) // (1 if is_complex else 2)
     if per_item > MAX_ROW_LENGTH:
         raise RadioprintError(f"{name}: has rows of over {MAX_ROW_LENGTH} samples. Save each as an array of its own.")

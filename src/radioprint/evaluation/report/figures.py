@@ -114,8 +114,8 @@ def _promises(report: "Report", methods: Sequence[str]) -> Plate:
     figure, [axes] = _panels(1, size=(6, 3.8))
     axes.plot([0, 20], [0, 0.2], color="0.6", linewidth=0.8, label=" promise kept")
     _trend(axes, report, methods, "promised", "value", "false_rejects")
-    axes.set(xlabel="False rejects asked for (%)", ylabel="False rejects observed", ylim=(0, None))
-    axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.set(xlabel="False rejects asked for (%)", ylabel="False rejects observed (%)", ylim=(0, None))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}")
     _legend(figure, axes)
     caption = "Above the grey line, known radios come out unknown more often than was asked."
     return Plate("promises", "Promised and observed false rejects", caption, figure)
