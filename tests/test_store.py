@@ -15,7 +15,8 @@ from signals import TONES, card_frames, noise, pulse_rows, run
 
 from radioprint.capture.csi import from_array
 from radioprint.dataset import store, thinning
-from radioprint.dataset.sources import Source, array_sources
+from radioprint.dataset.labels import Source
+from radioprint.dataset.sources import array_sources
 from radioprint.dataset.splits import validation_split
 from radioprint.dataset.store import read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end

@@ -99,7 +99,7 @@ def fitted_models(data, monkeypatch, tmp_path, **options):
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "fit", recording)
-        patch.setattr("radioprint.evaluation.study.model_pictures", lambda *_: {})
+        patch.setattr("radioprint.evaluation.running.model_pictures", lambda *_: {})
         report = rp.compare(data, **QUICK, **options)
     return models, report.overall["auto"]
 

@@ -14,7 +14,7 @@ import torch
 from signals import SENSORS, STRANGER, run, write, write_sensors
 
 import radioprint as rp
-from radioprint.evaluation import study, workers
+from radioprint.evaluation import ledger, running, study, workers
 from radioprint.evaluation.workers import Workers
 
 STUDY = {"methods": ["auto", "softmax", "openmax"], "draws": 2, "steps": 3, "settings": {"batch_size": 16}}
@@ -79,11 +79,11 @@ def test_an_interrupted_study_goes_on_and_gives_the_local_numbers(data, local, w
 
     monkeypatch.chdir(data.parent)  # where no worker is
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(study._Ledger, "announce", interrupt)
+        patch.setattr(ledger.Ledger, "announce", interrupt)
         rp.compare(data.name, tmp_path, **STUDY, **where)
     stored = len(list(tmp_path.glob("runs/*.npz")))
     assert 0 < stored < 6
-    monkeypatch.setattr(study, "_Runner", lambda *_: pytest.fail("it ran in this process"))
+    monkeypatch.setattr(running, "_Runner", lambda *_: pytest.fail("it ran in this process"))
     with caplog.at_level(logging.INFO):
         report = rp.compare(data.name, tmp_path, **STUDY, **where)
     assert caplog.text.count("stored earlier") == stored

@@ -14,7 +14,8 @@ from radioprint.capture.folders import find_captures, is_table
 from radioprint.capture.frames import CsiCapture
 from radioprint.capture.opening import Capture, Hints, open_capture
 from radioprint.capture.recording import BLOCK_SIZE, Recording
-from radioprint.dataset.sources import Source, count_senders, find_sources, label_by_folders
+from radioprint.dataset.labels import Source, count_senders
+from radioprint.dataset.sources import find_sources, label_by_folders
 from radioprint.errors import RadioprintError
 from radioprint.model.file import format_version, is_model
 from radioprint.model.model import PathLike, load

@@ -3,60 +3,41 @@
 import logging
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from radioprint.capture.csi import from_array
 from radioprint.capture.folders import find_captures, is_table
-from radioprint.capture.frames import CsiCapture, format_address
 from radioprint.capture.limits import check_count
 from radioprint.capture.opening import Capture, Hints, array_recording, as_array, open_capture
-from radioprint.capture.recording import Label, Recording
-from radioprint.dataset.manifest import EVERY_SENDER, Row, normal_address, read_manifest
+from radioprint.capture.recording import Recording
+from radioprint.dataset.labels import (
+    MAIN_SENDER_SHARE,
+    Source,
+    by_address,
+    count_senders,
+    one_device,
+    own_labels,
+    whole,
+)
+from radioprint.dataset.manifest import EVERY_SENDER, Row, read_manifest
 from radioprint.errors import RadioprintError
-from radioprint.signal.windows import MIN_WINDOW, Windows
 
 log = logging.getLogger(__name__)
 
-UNLABELLED = -1
 MOST_DEVICES = 100_000
-_MAIN_SENDER_SHARE = 0.8
 _OCCASION = re.compile(
     r"(day|week|session|run|take|trial|round)[ _-]?\d+|(mon|tues|wednes|thurs|fri|satur|sun)day"
     r"|mon|tue|wed|thu|fri|sat|sun"
     r"|20\d\d[._-]?(0\d|1[0-2])[._-]?[0-3]\d([ _t-].*)?|\d\d?[._-]\d\d?[._-]20\d\d",
     re.IGNORECASE,
 )
-
-Labeller = Callable[[Windows, int], NDArray[np.int64]]
-
-
-@dataclass(frozen=True)
-class Source:
-    """A capture and its labels."""
-
-    capture: Capture
-    devices: tuple[str, ...]
-    label: Labeller
-    """For windows of the given extent, each one's place in `devices`, or `UNLABELLED`."""
-    session: str | None = None
-    addresses: Mapping[str, str] = field(default_factory=dict)
-    """The device that each address belongs to."""
-    overheard: bool = False
-    """The devices are whoever was on the air, not a list that the user made."""
-
-    def labelled(self, batch: Windows, extent: int) -> Windows:
-        return batch.select(self.label(batch, extent) != UNLABELLED)
-
-    def owners(self, starts: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The label of the I/Q signal that begins at each of these samples."""
-        return self.label(Windows(np.empty((len(starts), 0), np.complex64), starts + MIN_WINDOW // 2, starts * 0), 1)
 
 
 def find_sources(data: str, hints: Hints) -> list[Source]:
@@ -106,19 +87,8 @@ def array_sources(
             if subcarriers is None
             else from_array(part, subcarriers=subcarriers)
         )
-        sources.append(Source(replace(capture, name=f"array of {device}"), (device,), _whole, session))
+        sources.append(Source(replace(capture, name=f"array of {device}"), (device,), whole, session))
     return sources
-
-
-def count_senders(capture: Capture) -> Counter[str]:
-    """The number of frames under each address."""
-    senders: Counter[str] = Counter()
-    for frames in capture.read(Counter()) if isinstance(capture, CsiCapture) else ():
-        if frames.sender is None:
-            break
-        addresses, counts = np.unique(frames.sender[np.diff(frames.index, prepend=-1) > 0], return_counts=True)
-        senders.update({format_address(int(a)): int(n) for a, n in zip(addresses, counts, strict=True) if a >= 0})
-    return senders
 
 
 def _check_depths(sources: list[Source], root: Path) -> None:
@@ -156,26 +126,17 @@ def _parts(capture: Capture) -> tuple[Capture, ...]:
 
 def label_by_folders(capture: Capture, root: Path) -> Source:
     """Label a capture that no manifest lists, by what it says itself or else by its folders below `root`."""
-    own, folders = _own_labels(capture), Path(capture.name).relative_to(root).parts[:-1]
+    own, folders = own_labels(capture), Path(capture.name).relative_to(root).parts[:-1]
     if own is None:
         if not folders:
             raise RadioprintError(
                 f"{capture.name}: nothing says which device it holds. Put each device's captures in a folder of its "
                 "own, or list them in a CSV manifest with the columns path and device."
             )
-        own = _one_device(capture, folders[-1])
+        own = one_device(capture, folders[-1])
     # The last folder is the device's, unless the captures carry their labels and lie directly in a session's folder.
     above = folders if len(folders) == 1 and folders[0] not in own.devices else folders[:-1]
     return replace(own, session=capture.session or "/".join(above) or None)
-
-
-def _own_labels(capture: Capture) -> Source | None:
-    if capture.device:
-        return _one_device(capture, capture.device)
-    if isinstance(capture, Recording):
-        return _by_stretch(capture, capture.labels) if capture.labels else None
-    senders = count_senders(capture)
-    return replace(_by_address(capture, {a: a for a in sorted(senders)}), overheard=True) if senders else None
 
 
 def _from_manifest(name: str, hints: Hints) -> list[Source]:
@@ -206,13 +167,13 @@ def _named(capture: Capture, named: dict[str | None, str]) -> Source:
     if not senders:
         if len(set(named.values())) > 1:
             raise RadioprintError(f"{capture.name}: its frames name no sender, so it can have only one device.")
-        source = _one_device(capture, device)
+        source = one_device(capture, device)
         return replace(source, addresses={**source.addresses, **addressed})
     if EVERY_SENDER in named:
-        return _by_address(capture, dict.fromkeys(senders, device))
+        return by_address(capture, dict.fromkeys(senders, device))
     if not addressed:
         [(main, count)] = senders.most_common(1)
-        if count < _MAIN_SENDER_SHARE * senders.total():
+        if count < MAIN_SENDER_SHARE * senders.total():
             raise RadioprintError(
                 f"{capture.name}: holds frames of {len(senders)} senders, but the manifest calls it {device}. Add a "
                 f"column 'address' with that device's MAC, or {EVERY_SENDER} if every frame is its own."
@@ -220,73 +181,7 @@ def _named(capture: Capture, named: dict[str | None, str]) -> Source:
         addressed = {main: device}
     if unnamed := sum(count for address, count in senders.items() if address not in addressed):
         log.warning("%s: skipped %d frames of senders that the manifest does not name", capture.name, unnamed)
-    return _by_address(capture, addressed)
-
-
-def label_as(capture: Capture, device: str, addresses: Collection[str]) -> Source:
-    """Label a capture that is said to be of one device. Of several senders, those with its addresses are taken."""
-    own = _own_labels(capture)
-    if own is None or capture.device:
-        return _one_device(capture, device)
-    if isinstance(capture, Recording):
-        if len(own.devices) > 1 and device not in own.devices:
-            raise RadioprintError(
-                f"{capture.name}: is annotated with {len(own.devices)} devices, and none is {device}. Give a recording "
-                "of this radio alone, or use its name in the annotations."
-            )
-        ours = [label for label in capture.labels if label.device == device or len(own.devices) == 1]
-        return replace(_by_stretch(capture, tuple(ours)), devices=(device,))
-    senders = count_senders(capture)
-    [(main, count)] = senders.most_common(1)
-    chosen = senders.keys() & set(addresses)
-    if not chosen and count < _MAIN_SENDER_SHARE * senders.total():
-        listed = ", ".join(f"{address} ({frames})" for address, frames in senders.most_common(5))
-        raise RadioprintError(
-            f"{capture.name}: holds frames of {len(senders)} senders: {listed}. Say which is {device} with --address."
-        )
-    return _by_address(capture, dict.fromkeys(chosen or [main], device))
-
-
-def _whole(batch: Windows, extent: int) -> NDArray[np.int64]:
-    return np.zeros(len(batch), np.int64)
-
-
-def _one_device(capture: Capture, device: str) -> Source:
-    address = normal_address(device) if isinstance(capture, CsiCapture) else None
-    return Source(capture, (device,), _whole, addresses={address: device} if address else {})
-
-
-def _by_address(capture: Capture, names: dict[str, str]) -> Source:
-    places = {device: place for place, device in enumerate(dict.fromkeys(names.values()))}
-    by_number = {int(address.replace(":", ""), 16): places[device] for address, device in names.items()}
-
-    def label(batch: Windows, extent: int) -> NDArray[np.int64]:
-        senders, inverse = np.unique(batch.group, return_inverse=True)
-        return np.array([by_number.get(sender, UNLABELLED) for sender in senders.tolist()], np.int64)[inverse]
-
-    return Source(capture, tuple(places), label, addresses=names)
-
-
-def _by_stretch(capture: Capture, labels: tuple[Label, ...]) -> Source:
-    devices = {device: place for place, device in enumerate(dict.fromkeys(label.device for label in labels))}
-    starts, ends = np.array([label[:2] for label in labels]).T.copy()
-    places = np.array([devices[label.device] for label in labels])
-    reach = np.maximum.accumulate(ends)  # labels are in order of start
-
-    def label(batch: Windows, extent: int) -> NDArray[np.int64]:
-        """A window belongs to the label that covers nearly all of it, unless another device's label touches it."""
-        low, high = (batch.start.min(), batch.start.max() + extent) if len(batch) else (0, 0)
-        first = np.searchsorted(reach, low, "right")
-        near = first + np.flatnonzero(ends[first : np.searchsorted(starts, high)] > low)
-        found, mixed = np.full(len(batch), UNLABELLED), np.zeros(len(batch), bool)
-        touched = found.copy()
-        for start, end, place in zip(starts[near], ends[near], places[near], strict=True):
-            share = (np.minimum(batch.start + extent, end) - np.maximum(batch.start, start)) / extent
-            mixed |= (share > 0.05) & (touched != UNLABELLED) & (touched != place)
-            touched[share > 0.05], found[share >= 0.9] = place, place
-        return np.where(mixed, UNLABELLED, found)
-
-    return Source(capture, tuple(devices), label)
+    return by_address(capture, addressed)
 
 
 def _composed(source: Source) -> Source:

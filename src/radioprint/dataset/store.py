@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from radioprint.capture.recording import Recording, Samples
-from radioprint.dataset.sources import UNLABELLED, Source
+from radioprint.dataset.labels import UNLABELLED, Source
 from radioprint.dataset.thinning import Quota, Thinner, device_of
 from radioprint.dataset.window_file import Rows as Rows
 from radioprint.dataset.window_file import WindowFile

@@ -9,7 +9,7 @@ import numpy as np
 
 from radioprint.capture.frames import CsiCapture
 from radioprint.capture.recording import Recording
-from radioprint.dataset.sources import UNLABELLED, Source
+from radioprint.dataset.labels import UNLABELLED, Source
 from radioprint.dataset.store import MIN_WINDOWS
 from radioprint.errors import RadioprintError
 from radioprint.signal import cleanup

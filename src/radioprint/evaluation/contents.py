@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from radioprint.capture.recording import BLOCK_SIZE, Recording
-from radioprint.dataset.sources import Source
+from radioprint.dataset.labels import Source
 from radioprint.dataset.store import first_copies
 
 log = logging.getLogger(__name__)

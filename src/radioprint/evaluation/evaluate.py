@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from radioprint.capture.opening import Hints
-from radioprint.dataset.sources import Source, find_sources
+from radioprint.dataset.labels import Source
+from radioprint.dataset.sources import find_sources
 from radioprint.dataset.store import signatures
 from radioprint.errors import RadioprintError
 from radioprint.evaluation.pictures import model_pictures

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from radioprint.capture.frames import CsiCapture
 from radioprint.capture.recording import BLOCK_SIZE
-from radioprint.dataset.sources import UNLABELLED, Source, count_senders
+from radioprint.dataset.labels import UNLABELLED, Source, count_senders
 from radioprint.dataset.store import MIN_WINDOWS
 from radioprint.errors import RadioprintError, whole_number
 from radioprint.signal.bursts import whole_bursts

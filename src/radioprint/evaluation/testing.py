@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.recording import Samples
-from radioprint.dataset.sources import Source
+from radioprint.dataset.labels import Source
 from radioprint.dataset.store import places_within
 from radioprint.evaluation.runs import DECISION, MAIN
 from radioprint.model.parallel import map_ahead, one_blas_thread

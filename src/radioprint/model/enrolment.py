@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radioprint.capture.opening import Capture
+from radioprint.dataset.labels import Source, label_as
 from radioprint.dataset.manifest import normal_address
-from radioprint.dataset.sources import Source, label_as
 from radioprint.dataset.store import MIN_WINDOWS, Dataset, Rows, number_runs, places_within, read_dataset
 from radioprint.dataset.thinning import Quota
 from radioprint.errors import RadioprintError

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from radioprint.dataset.sources import Source
+from radioprint.dataset.labels import Source
 from radioprint.dataset.store import Dataset, read_dataset, trainable
 from radioprint.dataset.survey import choose_front_end
 from radioprint.dataset.thinning import Quota

@@ -11,7 +11,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from radioprint.capture.opening import Hints
-from radioprint.dataset.sources import Source, array_sources, find_sources
+from radioprint.dataset.labels import Source
+from radioprint.dataset.sources import array_sources, find_sources
 from radioprint.dataset.store import Dataset
 from radioprint.dataset.survey import kind_of
 from radioprint.errors import RadioprintError
