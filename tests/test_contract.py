@@ -88,9 +88,11 @@ def test_fusing_joins_consecutive_rows(case):
 
 
 def test_the_false_reject_rate_is_the_threshold_on_the_p_value(case):
-    rejected = []
-    for rate in (0.01, 0.3, 0.9):
-        decisions = case.model.identify(case.rows, fuse=1, false_reject=rate)
+    rows, rejected = np.concatenate([case.rows, case.stranger]), []
+    # `auto` allows for drift, which these radios do not have, so their p-values are all high.
+    middle = np.median([d.p_value for d in case.decisions if d.p_value < 1])
+    for rate in (1e-4, 0.01, np.nextafter(middle, 1)):
+        decisions = case.model.identify(rows, fuse=1, false_reject=rate)
         assert [d.device is None for d in decisions] == [d.p_value < rate for d in decisions]
         rejected.append(sum(d.device is None for d in decisions))
     assert rejected[0] <= rejected[1] < rejected[2]
